@@ -1,0 +1,2 @@
+//! Records shared by the probes and userspace.
+#![no_std]

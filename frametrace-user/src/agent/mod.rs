@@ -1,0 +1,1 @@
+//! Always-on tracing, served to Prometheus.

@@ -1,0 +1,34 @@
+//! The flags that steer the engine.
+
+use std::time::Duration;
+
+use crate::engine::{ExpectedRate, Options};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Analysis")]
+pub struct AnalysisArgs {
+    /// The frame rate to hold every app to, or one process by name or pid; may be repeated
+    #[arg(long, value_name = "[PROCESS=]RATE")]
+    pub expect_fps: Vec<ExpectedRate>,
+
+    /// A longer gap in an animation is idle unless its producer was busy or stuck [default: 250ms]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub idle_gap: Option<Duration>,
+
+    /// Infer which flip showed each frame even where the compositor reported it
+    #[arg(long)]
+    pub ignore_feedback: bool,
+}
+
+impl AnalysisArgs {
+    pub fn options(&self) -> Options {
+        let idle_gap_ns = self
+            .idle_gap
+            .map(|gap| gap.as_nanos().try_into().unwrap_or(u64::MAX));
+        Options {
+            expected_rates: self.expect_fps.clone(),
+            idle_gap_ns: idle_gap_ns.unwrap_or(Options::default().idle_gap_ns),
+            ignore_feedback: self.ignore_feedback,
+        }
+    }
+}

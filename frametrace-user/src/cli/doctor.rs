@@ -1,0 +1,10 @@
+//! `frametrace doctor`.
+
+use std::process::ExitCode;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`doctor` is not in this build")
+}

@@ -1,0 +1,80 @@
+//! The command line: one file per command.
+
+mod agent;
+pub mod analysis;
+mod capture;
+mod diff;
+mod doctor;
+mod logger;
+mod report;
+mod top;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Did the screen stutter, when, who did it, and why?
+#[derive(Debug, Parser)]
+#[command(name = "frametrace", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit codes: 0 done, 1 error, 2 usage, 3 budget exceeded, \
+                        4 too little seen to judge a budget."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Say more on standard error; twice for the probes' own log
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Trace until the time, the command or Ctrl-C ends it, then report
+    Capture(capture::Args),
+    /// Report on a recording or on ftrace text
+    Report(report::Args),
+    /// Stay running and serve metrics to Prometheus
+    Agent(agent::Args),
+    /// Show displays and apps live in the terminal
+    Top(top::Args),
+    /// Say what got better or worse between two runs
+    Diff(diff::Args),
+    /// Say what can be seen on this machine, and the fix for what cannot
+    Doctor(doctor::Args),
+}
+
+/// Runs the command in this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logger::install(cli.verbose);
+    let outcome = match cli.command {
+        Command::Capture(args) => capture::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Agent(args) => agent::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Doctor(args) => doctor::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        if reader_has_left(&error) {
+            return ExitCode::SUCCESS;
+        }
+        // With standard error closed too, the exit code is all that is left to say.
+        let _ = writeln!(
+            std::io::stderr(),
+            "frametrace: {}",
+            logger::printable(&format!("{error:#}"))
+        );
+        ExitCode::FAILURE
+    })
+}
+
+fn reader_has_left(error: &anyhow::Error) -> bool {
+    let mut io_errors = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    io_errors.any(|error| error.kind() == ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,1 @@
+//! Views of the findings. None computes a verdict.

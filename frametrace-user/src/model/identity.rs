@@ -1,0 +1,41 @@
+//! Who and what a finding is about.
+
+use serde::{Deserialize, Serialize};
+
+/// One CRTC of one device, as it was at the time of a finding.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Display {
+    /// Stays the same when the name or the mode changes.
+    pub id: u32,
+    /// `card0/DP-1`, or `card0/crtc0` or `crtc0` where less is known.
+    pub name: String,
+    pub driver: Option<String>,
+    /// The refresh period, measured if the mode is unknown; under variable refresh, the shortest.
+    pub period_ns: Option<u64>,
+    pub active: bool,
+    pub variable_refresh: bool,
+    /// False if the driver has no vblank: its frames have intervals, but no misses.
+    pub has_vblank: bool,
+}
+
+/// A thread group. Its strings come from the traced system and may hold any character.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Process {
+    /// Unique within a trace, even when a pid is reused. A process keeps it when it is renamed.
+    pub key: u64,
+    pub pid: u32,
+    pub name: String,
+    pub uid: Option<u32>,
+    pub unit: Option<String>,
+    pub app: Option<String>,
+    pub container: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    App,
+    /// Commits to KMS on behalf of clients.
+    Compositor,
+}

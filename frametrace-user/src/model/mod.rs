@@ -1,0 +1,107 @@
+//! What the engine finds. Every format and metric is a view of these types.
+
+mod frame;
+mod hitch;
+mod identity;
+mod input;
+
+use std::sync::Arc;
+
+pub use frame::{Cadence, Frame, FrameKind, Link, Phase, Phases};
+pub use hitch::{Blame, Cause, Evidence, Hitch, Stage, Stall};
+pub use identity::{Display, Process, Role};
+pub use input::*;
+
+use crate::event::{Coverage, Session, Trouble};
+
+/// One result of the engine. Findings of one display or surface come in time order; across them the
+/// order is only approximate.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "findings are lent one at a time, not stored"
+)]
+pub enum Finding {
+    /// The trace begins. Always the first finding, unless there is none at all.
+    Start {
+        time_ns: u64,
+        session: Session,
+    },
+    /// The trace has been read up to this time. The last one is its end.
+    Progress {
+        time_ns: u64,
+    },
+    Coverage(Coverage),
+    /// Something that could not be seen, and the fix. The text may come from the traced system.
+    Warning(String),
+    /// Events are missing; `count` is 0 if their number is unknown.
+    Loss {
+        start_ns: u64,
+        end_ns: u64,
+        count: u64,
+    },
+    /// A display appeared, or its name, mode, power or visibility to the tracer changed.
+    Display {
+        time_ns: u64,
+        display: Arc<Display>,
+    },
+    Vblank(Vblank),
+    Frame(Frame),
+    /// Comes after all of its frames.
+    Hitch(Hitch),
+    /// Comes when a commit has hung for long enough, and again, with an end, when it is over.
+    Stall(Stall),
+    /// A fence signalled. `work` is `None` if its submission was not seen, or it marks no work.
+    Fence {
+        time_ns: u64,
+        work: Option<FenceWork>,
+    },
+    GpuWork(GpuWork),
+    /// Some of a client's traffic was not followed.
+    ClientTrouble {
+        process: Arc<Process>,
+        trouble: Trouble,
+        count: u64,
+    },
+    /// A process ended. Its last frames may still follow.
+    ProcessExit {
+        time_ns: u64,
+        process: Arc<Process>,
+    },
+    Input(InputFinding),
+}
+
+/// One vblank interrupt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Vblank {
+    pub display: Arc<Display>,
+    pub sequence: u64,
+    pub time_ns: u64,
+    /// The time since the vblank before, if that one was seen in the same epoch.
+    pub interval_ns: Option<u64>,
+    /// Actual minus predicted time. `None` under variable refresh and while the model warms up.
+    pub prediction_error_ns: Option<i64>,
+    /// The time is the driver's own timestamp, not that of the interrupt.
+    pub precise: bool,
+}
+
+/// The work behind a signalled fence.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FenceWork {
+    pub process: Arc<Process>,
+    /// From submission to signal.
+    pub latency_ns: u64,
+    pub failed: bool,
+}
+
+/// One job of the GPU scheduler.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GpuWork {
+    pub process: Option<Arc<Process>>,
+    pub ring: u32,
+    pub queued_ns: u64,
+    /// When it reached the head of its ring: jobs of one ring do not overlap from here to the end.
+    pub start_ns: u64,
+    pub end_ns: u64,
+}

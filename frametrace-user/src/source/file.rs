@@ -1,0 +1,1 @@
+//! Opens a recording or ftrace text, whichever a file holds.

@@ -1,0 +1,1 @@
+//! Events from ftrace text.

@@ -1,0 +1,6 @@
+//! Where events come from.
+
+pub mod file;
+pub mod ftrace;
+pub mod live;
+pub mod recording;

@@ -1,0 +1,1 @@
+//! Adds findings up into a report.

@@ -1,0 +1,3 @@
+//! Judges frames.
+
+pub mod input;

@@ -1,0 +1,1 @@
+//! Lab scenarios and their workloads.
