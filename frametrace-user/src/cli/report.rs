@@ -1,10 +1,56 @@
-//! `frametrace report`.
+//! `frametrace report`, and the reporting that `capture` shares with it.
 
+mod args;
+mod reporter;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use anyhow::bail;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`report` is not in this build")
+pub use args::ReportArgs;
+pub use reporter::Reporter;
+
+use crate::event::Event;
+use crate::source::file::FileSource;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A recording or ftrace text; `-` for standard input
+    file: PathBuf,
+
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let output = args.report.output.as_deref();
+    if output.is_some_and(|output| is_same_file(output, &args.file)) {
+        bail!("--output names the file being read; choose another path");
+    }
+    let mut reporter = Reporter::new(&args.report)?;
+    read_events(&args.file, |event| {
+        reporter.push(event);
+        !reporter.output_failed()
+    })?;
+    log::debug!("{:?} at the end of the file", reporter.progress());
+    reporter.finish()
+}
+
+/// Hands each event of a file to `take`, for as long as that returns true.
+pub(super) fn read_events(path: &Path, mut take: impl FnMut(Event) -> bool) -> anyhow::Result<()> {
+    let mut source = FileSource::open(path)?;
+    let mut events = Vec::new();
+    loop {
+        let has_more = source.read(&mut events)?;
+        if !(events.drain(..).all(&mut take) && has_more) {
+            return Ok(());
+        }
+    }
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(one).is_some_and(|one| Some(one) == identity(other))
 }

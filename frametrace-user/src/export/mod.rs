@@ -1,1 +1,39 @@
-//! Views of the findings. None computes a verdict.
+//! The formats. Each is a view of the same findings, and none computes a verdict of its own.
+
+mod escape;
+mod frames;
+mod json;
+pub mod output;
+mod table;
+mod text;
+mod words;
+
+use std::io::{self, Write};
+
+pub use escape::printable;
+pub(crate) use frames::FrameLines;
+pub use json::write_json;
+pub use text::write_text;
+
+use crate::model::Finding;
+use crate::stats::Report;
+
+/// A format that needs more than the report: it sees each finding as it comes.
+pub(crate) trait Exporter {
+    fn observe(&mut self, finding: &Finding, out: &mut dyn Write) -> io::Result<()>;
+
+    fn finish(&mut self, report: &Report, out: &mut dyn Write) -> io::Result<()>;
+}
+
+/// A format that is made from the report alone.
+pub(crate) struct FromReport(pub fn(&Report, &mut dyn Write) -> io::Result<()>);
+
+impl Exporter for FromReport {
+    fn observe(&mut self, _: &Finding, _: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn finish(&mut self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+        (self.0)(report, out)
+    }
+}

@@ -1,1 +1,47 @@
-//! Adds findings up into a report.
+//! Adds findings up into a [`Report`]. Pure, and bounded in memory apart from the lists of hitches
+//! and stalls.
+
+mod aggregator;
+mod cadence;
+mod coverage;
+mod display;
+mod distribution;
+mod drift;
+mod frames;
+mod input;
+mod patterns;
+mod process;
+mod refresh;
+pub mod report;
+mod selection;
+
+pub use aggregator::{Aggregator, Progress};
+pub(crate) use cadence::figure;
+pub use distribution::{Distribution, Summary};
+pub use report::Report;
+pub use selection::Selection;
+
+/// Milliseconds, to the microsecond.
+pub(crate) fn milliseconds(duration_ns: f64) -> f64 {
+    rounded(duration_ns / 1e6)
+}
+
+/// Seconds, to the microsecond.
+pub(crate) fn seconds(duration_ns: u64) -> f64 {
+    (duration_ns as f64 / 1e3).round() / 1e6
+}
+
+/// Three decimals, which is as much as any figure here can claim.
+pub(crate) fn rounded(value: f64) -> f64 {
+    // Adding zero turns a negative zero into a plain one.
+    (value * 1e3).round() / 1e3 + 0.0
+}
+
+/// How often something happened per second, if any time passed.
+pub(crate) fn per_second(count: u64, duration_ns: u64) -> Option<f64> {
+    (duration_ns > 0).then(|| rounded(count as f64 * 1e9 / duration_ns as f64))
+}
+
+pub(crate) fn percent(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| rounded(100.0 * part as f64 / whole as f64))
+}

@@ -1,0 +1,95 @@
+//! The flags that choose a report's format and extent.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::cli::analysis::AnalysisArgs;
+use crate::stats::Selection;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// The answer, for people
+    #[default]
+    Text,
+    /// The whole report
+    Json,
+    /// One JSON object for each frame
+    Frames,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Report")]
+pub struct ReportArgs {
+    /// What to write
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+
+    /// Write here, not to standard output
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+
+    /// Overwrite existing files
+    #[arg(long)]
+    pub force: bool,
+
+    #[command(flatten)]
+    pub selection: SelectionArgs,
+
+    #[command(flatten)]
+    pub analysis: AnalysisArgs,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Selection")]
+pub struct SelectionArgs {
+    /// Only this display, as in card0/DP-1, DP-1 or card0; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub display: Vec<String>,
+
+    /// Only this process, by name, pid, app or unit; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub process: Vec<String>,
+
+    /// Start this long after the start of the trace, as in 2.5s or 1m30s
+    #[arg(long, value_name = "TIME", value_parser = parse_offset)]
+    pub from: Option<Duration>,
+
+    /// End this long after the start of the trace
+    #[arg(long, value_name = "TIME", value_parser = parse_offset)]
+    pub to: Option<Duration>,
+}
+
+impl SelectionArgs {
+    pub fn selection(&self) -> Result<Selection, clap::Error> {
+        if self
+            .to
+            .is_some_and(|to| to <= self.from.unwrap_or_default())
+        {
+            return Err(usage_error("--to must be later than --from"));
+        }
+        let nanoseconds = |offset: Duration| offset.as_nanos().try_into().unwrap_or(u64::MAX);
+        Ok(Selection {
+            displays: self.display.clone(),
+            processes: self.process.clone(),
+            from_ns: self.from.map_or(0, nanoseconds),
+            to_ns: self.to.map(nanoseconds),
+        })
+    }
+}
+
+pub(super) fn usage_error(message: &str) -> clap::Error {
+    clap::Error::raw(
+        clap::error::ErrorKind::ArgumentConflict,
+        format!("{message}\n"),
+    )
+}
+
+/// Also takes a time as the report prints it: `+12.402 s`, or the bare number.
+fn parse_offset(text: &str) -> Result<Duration, String> {
+    let text = text.trim_start_matches('+');
+    let offset = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    offset.ok_or_else(|| "give a time after the start, such as 12.4, 500ms or 1m30s".to_owned())
+}

@@ -1,0 +1,285 @@
+//! The sentences that the text report and the page share. None of them is escaped yet.
+
+use crate::model::{Phase, Role};
+use crate::stats::figure;
+use crate::stats::report::{
+    CadenceKind, DisplayReport, FrameFigures, ProcessReport, Report, Sight, Timestamps,
+};
+
+/// A cadence that held for less than this share of the frames is named with that share.
+const WHOLE_SHARE_PERCENT: f64 = 90.0;
+
+pub(crate) fn count(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+pub(crate) fn phase_name(phase: Phase) -> &'static str {
+    match phase {
+        Phase::WakeUp => "wake-up delay",
+        Phase::AppCpu => "app CPU",
+        Phase::GpuQueue => "GPU queue",
+        Phase::GpuRun => "GPU run",
+        Phase::LatchWait => "waiting for the latch",
+        Phase::Composition => "composition",
+        Phase::ScanoutWait => "waiting for scan-out",
+    }
+}
+
+pub(crate) fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::App => "app",
+        Role::Compositor => "compositor",
+    }
+}
+
+/// Such as `card0/DP-1, 144 Hz`.
+pub(crate) fn display_title(display: &DisplayReport) -> String {
+    let rates = display.refresh_hz.iter().chain(&display.other_refresh_hz);
+    let rates: Vec<String> = rates.map(|&hz| figure(hz)).collect();
+    match (display.variable_refresh, rates.is_empty()) {
+        (Some(_), false) => format!("{}, variable up to {} Hz", display.name, rates[0]),
+        (None, false) => format!("{}, {} Hz", display.name, rates.join(" and ")),
+        (_, true) => display.name.clone(),
+    }
+}
+
+/// Did this display stutter?
+pub(crate) fn display_verdict(report: &Report, display: &DisplayReport) -> String {
+    let stalls = report.stalls.iter();
+    let stalls = stalls.filter(|stall| stall.display == display.name).count() as u64;
+    let stalls = (stalls > 0).then(|| count(stalls, "stall", "stalls"));
+    let verdict = match (display.hitches, display.figures.frames) {
+        (Some(0), _) => match (&stalls, cadence(&display.figures)) {
+            (Some(stalls), _) => return format!("{stalls}, no other hitches"),
+            (None, Some(cadence)) => format!("{cadence}, no hitches"),
+            (None, None) => "no hitches".to_owned(),
+        },
+        (Some(hitches), _) => {
+            let missed = display.hitch_missed_vsyncs.unwrap_or(0);
+            let share = display.hitch_time_percent.unwrap_or(0.0);
+            let decimals = if share < 0.1 { 3 } else { 1 };
+            format!(
+                "{}, {} ({share:.decimals$}% of active time)",
+                count(hitches, "hitch", "hitches"),
+                count(missed, "missed vsync", "missed vsyncs"),
+            )
+        }
+        (None, Some(frames)) => {
+            let rate = display.figures.fps.map(|fps| format!(" at {fps:.1} fps"));
+            let frames = count(frames, "frame", "frames");
+            format!("{frames}{}, cannot see hitches", rate.unwrap_or_default())
+        }
+        (None, None) => match display.vblanks {
+            Some(vblanks) => format!("{}, cannot see frames", count(vblanks, "vblank", "vblanks")),
+            None => "cannot see anything".to_owned(),
+        },
+    };
+    match stalls {
+        Some(stalls) => format!("{stalls}, {verdict}"),
+        None => verdict,
+    }
+}
+
+/// The main cadence and, if it was not the only one, its share and the runners-up.
+pub(crate) fn cadence(figures: &FrameFigures) -> Option<String> {
+    let main = figures.cadences.first()?;
+    if main.share_percent >= WHOLE_SHARE_PERCENT {
+        return Some(main.name.clone());
+    }
+    let notable = figures.cadences.iter().take(3);
+    let notable = notable.filter(|cadence| *cadence == main || cadence.share_percent >= 10.0);
+    let shares =
+        notable.map(|cadence| format!("{} for {:.0}%", cadence.name, cadence.share_percent));
+    Some(shares.collect::<Vec<_>>().join(", "))
+}
+
+const INTENT_UNKNOWN: &str = "intent unknown, use --expect-fps to say what rate is meant";
+
+fn intent_is_unknown(figures: &FrameFigures) -> bool {
+    let mut cadences = figures.cadences.iter();
+    cadences.any(|cadence| cadence.intent_unknown && cadence.share_percent >= 30.0)
+}
+
+/// What else there is to say about a display. A healthy, ordinary one has nothing.
+pub(crate) fn display_remarks(report: &Report, display: &DisplayReport) -> Vec<String> {
+    let figures = &display.figures;
+    let has_hitches = display.hitches.is_some_and(|hitches| hitches > 0);
+    let mut remarks = Vec::new();
+    if has_hitches {
+        remarks.extend(cadence(figures).map(|cadence| format!("cadence: {cadence}")));
+    }
+    if intent_is_unknown(figures) {
+        remarks.push(INTENT_UNKNOWN.to_owned());
+    }
+    remarks.extend(margin_remark(display));
+    remarks.extend(refresh_remark(display));
+    if let (Some(cursor), Some(frames)) = (figures.cursor_flips, figures.frames)
+        && cursor * 10 > frames
+    {
+        let flips = count(cursor, "cursor-only flip", "cursor-only flips");
+        remarks.push(match (display.flips_per_second, figures.fps) {
+            (Some(flip_rate), Some(fps)) if flip_rate > fps * 1.1 => format!(
+                "display and content rates diverged: {flip_rate:.0} flips a second against \
+                 {fps:.0} fps of content, with {flips}"
+            ),
+            _ => format!("{flips}, not counted as frames"),
+        });
+    }
+    if let Some(tearing @ 1..) = figures.tearing_flips {
+        let flips = count(tearing, "tearing flip", "tearing flips");
+        remarks.push(format!("{flips}, shown without waiting for a vsync"));
+    }
+    if let Some(share) = figures.direct_scanout_percent.filter(|&share| share >= 1.0) {
+        remarks.push(format!("direct scan-out for {share:.0}% of frames"));
+    }
+    if let Some(interval) = display
+        .vblank_interval_ms
+        .filter(|_| display.hitches.is_none())
+    {
+        remarks.push(format!("median period {:.3} ms", interval.p50));
+    }
+    if let Some(error) = display.prediction_error_ms.filter(|error| error.p99 >= 0.5) {
+        remarks.push(format!("vsync prediction error: p99 {:.2} ms", error.p99));
+    }
+    let patterns = report.patterns.iter();
+    let patterns = patterns.filter(|pattern| pattern.display == display.name);
+    remarks.extend(patterns.map(|pattern| match &pattern.culprit {
+        Some(culprit) => format!("{culprit}: {}", pattern.summary),
+        None => pattern.summary.clone(),
+    }));
+    remarks
+}
+
+/// Margins matter once a deadline is missed, or nearly.
+fn margin_remark(display: &DisplayReport) -> Option<String> {
+    let (margin, misses) = display
+        .figures
+        .margin_ms
+        .zip(display.figures.deadline_misses)?;
+    let is_tight = display.refresh_hz.is_some_and(|hz| margin.p5 < 150.0 / hz);
+    let latch = display
+        .latch_margin_ms
+        .filter(|&latch_ms| latch_ms >= 0.005);
+    let latch = latch.map(|latch_ms| format!("; latch point {latch_ms:.2} ms before vsync"));
+    (misses > 0 || is_tight).then(|| {
+        format!(
+            "{}; deadline margin: median {:.1} ms, p5 {:.1}, worst {:.1}{}",
+            count(misses, "deadline miss", "deadline misses"),
+            margin.p50,
+            margin.p5,
+            margin.min,
+            latch.unwrap_or_default(),
+        )
+    })
+}
+
+fn refresh_remark(display: &DisplayReport) -> Option<String> {
+    let refresh = display.variable_refresh?;
+    let swings = match refresh.swings {
+        0 => "no swings".to_owned(),
+        swings => format!(
+            "{} of up to {:.0} Hz",
+            count(swings, "swing", "swings"),
+            refresh.largest_swing_hz
+        ),
+    };
+    Some(format!(
+        "refresh ranged from {:.1} to {:.1} Hz, with {swings}; interval jitter {:.2} ms",
+        refresh.min_hz, refresh.max_hz, refresh.jitter_ms
+    ))
+}
+
+/// What the process table does not show.
+pub(crate) fn process_remarks(report: &Report, process: &ProcessReport) -> Vec<String> {
+    let figures = &process.figures;
+    let mut remarks = Vec::new();
+    // A committer's cadence is its display's, which has been named.
+    if let (Some(main), Some(_)) = (figures.cadences.first(), &process.links) {
+        let mut refresh_rates = report.displays.iter().filter_map(|display| {
+            let is_on_it = process.displays.iter().any(|on| on.name == display.name);
+            display.refresh_hz.filter(|_| is_on_it)
+        });
+        let is_full_rate = refresh_rates.any(|hz| main.fps.is_some_and(|fps| fps > 0.95 * hz));
+        let is_plain = match main.kind {
+            CadenceKind::Scattered => true,
+            CadenceKind::Expected => false,
+            _ => is_full_rate,
+        };
+        if let Some(cadence) = cadence(figures).filter(|_| !is_plain) {
+            remarks.push(match intent_is_unknown(figures) {
+                true => format!("{cadence}; {INTENT_UNKNOWN}"),
+                false => cadence,
+            });
+        }
+    }
+    if let Some(latency) = figures.latency_ms.or(figures.post_to_present_ms)
+        && process.extra_latency
+    {
+        let is_smooth = figures.janky_percent().is_some_and(|share| share < 1.0);
+        let lead = if is_smooth { "smooth, with " } else { "" };
+        let why = match process.stuffed_frames {
+            Some(stuffed @ 1..) => count(stuffed, "frame was stuffed", "frames were stuffed"),
+            _ => "more than one is in flight".to_owned(),
+        };
+        let latency_ms = latency.p50;
+        remarks.push(format!(
+            "{lead}extra latency: a frame takes {latency_ms:.1} ms to reach the screen, and {why}"
+        ));
+    }
+    if let Some(late @ 1..) = process.late_acquires {
+        let late = count(late, "late acquire", "late acquires");
+        remarks.push(format!("{late}: composed before its GPU work ended"));
+    }
+    if let Some(failed @ 1..) = process.failed_fences {
+        remarks.push(format!(
+            "{} with an error",
+            count(failed, "fence", "fences")
+        ));
+    }
+    if let Some(trouble) = process.client_trouble {
+        let counts = [
+            (trouble.unreadable, "unreadable"),
+            (trouble.flood, "in a flood"),
+            (trouble.table_full, "past the limit of objects"),
+            (trouble.other, "for other reasons"),
+        ];
+        let counts = counts.iter().filter(|(times, _)| *times > 0);
+        let counts: Vec<String> = counts
+            .map(|(times, why)| format!("{times} {why}"))
+            .collect();
+        remarks.push(format!(
+            "some messages were not followed: {}",
+            counts.join(", ")
+        ));
+    }
+    remarks
+}
+
+/// How long the trace ran and what it could see.
+pub(crate) fn coverage_line(report: &Report) -> String {
+    let mut line = format!("{:.1} s traced.", report.duration_seconds);
+    let is_precise = |display: &DisplayReport| display.timestamps == Some(Timestamps::Driver);
+    let mut with_vblanks = report
+        .displays
+        .iter()
+        .filter(|d| d.vblanks.is_some())
+        .peekable();
+    let all_precise = with_vblanks.peek().is_some() && with_vblanks.all(is_precise);
+    for (sight, heading) in [
+        (Sight::Seen, "Seen"),
+        (Sight::Silent, "Attached but silent"),
+    ] {
+        let families = report.coverage.families().into_iter();
+        let names = families
+            .filter(|family| family.1 == sight)
+            .map(|family| match family.0 {
+                "vblanks" if all_precise => "vblanks (driver timestamps)",
+                name => name,
+            });
+        let names: Vec<&str> = names.collect();
+        if !names.is_empty() {
+            line += &format!(" {heading}: {}.", names.join(", "));
+        }
+    }
+    line
+}

@@ -1,0 +1,349 @@
+//! Routes each finding to its tallies, and assembles the report.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::coverage::{self, CoverageTally};
+use super::display::DisplayTally;
+use super::patterns::{self, PlacedHitch};
+use super::process::ProcessTally;
+use super::report::{HitchReport, ProcessName, Report, SCHEMA, StallReport};
+use super::{Selection, milliseconds, seconds};
+use crate::event::Session;
+use crate::model::{Display, Finding, Frame, FrameKind, Hitch, InputFinding, Process, Stall};
+
+/// Past this many, the quieter half of the processes is forgotten.
+const MOST_PROCESSES: usize = 2048;
+/// Further displays are left out.
+const MOST_DISPLAYS: usize = 256;
+/// Drifts that wait for their hitch to end.
+const MOST_PENDING_DRIFTS: usize = 64;
+/// Names offered when a selection matches nothing.
+const MOST_SUGGESTIONS: usize = 12;
+
+/// Figures for a progress line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub elapsed_ns: u64,
+    /// Display frames.
+    pub frames: u64,
+    pub hitches: u64,
+    pub lost_events: u64,
+}
+
+/// Adds findings up. The report depends on them and on the selection, and on nothing else.
+#[derive(Debug, Default)]
+pub struct Aggregator {
+    selection: Selection,
+    start_ns: Option<u64>,
+    end_ns: u64,
+    session: Session,
+    coverage: CoverageTally,
+    displays: BTreeMap<u32, DisplayTally>,
+    display_frames: u64,
+    processes: FxHashMap<u64, Box<ProcessTally>>,
+    forgotten_processes: u64,
+    unchosen_displays: BTreeSet<String>,
+    /// By the id of the frame that ended the drift.
+    pending_drifts: VecDeque<(u64, f64)>,
+    hitches: VecDeque<PlacedHitch>,
+    /// How many hitches, and how many stalls, to keep.
+    list_limit: Option<usize>,
+    has_forgotten_hitches: bool,
+    stalls: BTreeMap<(u64, u32), Stall>,
+}
+
+impl Aggregator {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn with_selection(selection: Selection) -> Self {
+        Self {
+            selection,
+            ..Self::default()
+        }
+    }
+
+    /// Lists only the latest `limit` hitches and stalls, so that memory is bounded. Counts stay whole.
+    pub fn with_list_limit(limit: usize) -> Self {
+        Self {
+            list_limit: Some(limit),
+            ..Self::default()
+        }
+    }
+
+    /// Returns whether the finding is on a chosen display and within the chosen time.
+    pub fn observe(&mut self, finding: &Finding) -> bool {
+        self.coverage.note_sight(finding);
+        let trace_start_ns = self.start_ns.unwrap_or(0);
+        if !self.selection.admits(finding, trace_start_ns) {
+            if let Finding::Display { display, .. } = finding
+                && self.unchosen_displays.len() < MOST_SUGGESTIONS
+            {
+                self.unchosen_displays.insert(display.name.clone());
+            }
+            return false;
+        }
+        match finding {
+            Finding::Start { time_ns, session } => {
+                self.start_ns = Some(*time_ns);
+                self.session = session.clone();
+            }
+            Finding::Progress { time_ns } => self.end_ns = self.end_ns.max(*time_ns),
+            Finding::Warning(text) => self.coverage.add_warning(text),
+            Finding::Loss {
+                start_ns,
+                end_ns,
+                count,
+            } => self.coverage.add_loss(*start_ns, *end_ns, *count),
+            Finding::Display { display, .. } => {
+                if let Some(tally) = self.display(display) {
+                    tally.display = display.clone();
+                    tally.was_active |= display.active;
+                }
+            }
+            Finding::Vblank(vblank) => {
+                if let Some(tally) = self.display(&vblank.display) {
+                    tally.add_vblank(vblank);
+                }
+            }
+            Finding::Frame(frame) => self.add_frame(frame),
+            Finding::Hitch(hitch) => self.add_hitch(hitch),
+            Finding::Stall(stall) => {
+                let key = (stall.start_ns, stall.display.id);
+                self.stalls.insert(key, stall.clone());
+                if self
+                    .list_limit
+                    .is_some_and(|limit| self.stalls.len() > limit)
+                {
+                    self.stalls.pop_first();
+                }
+            }
+            Finding::Fence { time_ns, work } => {
+                self.coverage.add_fence();
+                if let Some(work) = work {
+                    self.process(&work.process).add_fence(*time_ns, work);
+                }
+            }
+            Finding::GpuWork(work) => {
+                if let Some(process) = &work.process {
+                    self.process(process).add_gpu_work(work);
+                }
+            }
+            Finding::ClientTrouble {
+                process,
+                trouble,
+                count,
+            } => self.process(process).add_trouble(*trouble, *count),
+            Finding::Input(input) => {
+                let (InputFinding::Scroll(span) | InputFinding::ScrollWindow(span)) = input;
+                let tally = self.process(&span.process);
+                tally.input.add_finding(input, trace_start_ns);
+            }
+            Finding::Coverage(_) | Finding::ProcessExit { .. } => {}
+        }
+        true
+    }
+
+    fn display(&mut self, display: &Arc<Display>) -> Option<&mut DisplayTally> {
+        if self.displays.len() >= MOST_DISPLAYS {
+            return self.displays.get_mut(&display.id);
+        }
+        Some(self.displays.entry(display.id).or_insert_with(|| {
+            let mut tally = DisplayTally::default();
+            tally.display = display.clone();
+            tally
+        }))
+    }
+
+    fn process(&mut self, process: &Arc<Process>) -> &mut ProcessTally {
+        if self.processes.len() >= MOST_PROCESSES && !self.processes.contains_key(&process.key) {
+            self.forget_quiet_processes();
+        }
+        let tally = self.processes.entry(process.key).or_default();
+        if !Arc::ptr_eq(&tally.process, process) {
+            tally.process = process.clone();
+        }
+        tally
+    }
+
+    fn forget_quiet_processes(&mut self) {
+        let mut tallies: Vec<_> = self.processes.drain().collect();
+        let is_chosen = |tally: &ProcessTally| self.selection.has_process(Some(&tally.process));
+        tallies.sort_by_cached_key(|(_, tally)| (is_chosen(tally), tally.importance()));
+        let forgotten = tallies.len() / 2;
+        self.forgotten_processes += forgotten as u64;
+        self.processes.extend(tallies.into_iter().skip(forgotten));
+    }
+
+    fn add_frame(&mut self, frame: &Frame) {
+        self.display_frames += u64::from(frame.kind == FrameKind::Display);
+        if let Some(tally) = self.display(&frame.display) {
+            tally.add_frame(frame);
+        }
+        if let Some(process) = &frame.process
+            && let Some(drift) = self.process(process).add_frame(frame)
+        {
+            self.pending_drifts.truncate(MOST_PENDING_DRIFTS - 1);
+            self.pending_drifts.push_front((frame.id, drift));
+        }
+    }
+
+    fn add_hitch(&mut self, hitch: &Hitch) {
+        let blame = &hitch.blame;
+        if let Some(culprit) = &blame.culprit {
+            let tally = self.process(culprit);
+            tally.add_caused_hitch(blame.cause, blame.culprit_role);
+        }
+        for victim in &hitch.victims {
+            self.process(victim).suffered_hitches += 1;
+        }
+        if !self.selection.has_hitch(hitch) {
+            return;
+        }
+        let mut drifts = self.pending_drifts.iter();
+        let drift = drifts.find_map(|&(id, drift)| (id == hitch.frame_id).then_some(drift));
+        let Some(tally) = self.display(&hitch.display) else {
+            return;
+        };
+        tally.hitches += 1;
+        tally.hitch_missed_vsyncs += u64::from(hitch.missed_vsyncs);
+        let active_vsyncs = tally.active_vsyncs();
+        let own_vsyncs = u64::from(hitch.missed_vsyncs) + u64::from(hitch.frames);
+        self.hitches.push_back(PlacedHitch {
+            report: HitchReport::new(hitch, self.start_ns.unwrap_or(0), drift),
+            display: hitch.display.id,
+            due_ns: hitch.start_ns,
+            end_ns: hitch.end_ns,
+            active_vsyncs_before: active_vsyncs.saturating_sub(own_vsyncs),
+        });
+        if self
+            .list_limit
+            .is_some_and(|limit| self.hitches.len() > limit)
+        {
+            self.hitches.pop_front();
+            self.has_forgotten_hitches = true;
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            elapsed_ns: self
+                .end_ns
+                .saturating_sub(self.start_ns.unwrap_or(u64::MAX)),
+            frames: self.display_frames,
+            hitches: self.displays.values().map(|tally| tally.hitches).sum(),
+            lost_events: self.coverage.lost_events,
+        }
+    }
+
+    /// The report so far.
+    pub fn report(&self) -> Report {
+        let traced_ns = self.progress().elapsed_ns;
+        let until_ns = traced_ns.min(self.selection.to_ns.unwrap_or(u64::MAX));
+        let mut report = Report {
+            schema: SCHEMA,
+            duration_seconds: seconds(until_ns.saturating_sub(self.selection.from_ns)),
+            start_ns: self.start_ns,
+            started_unix_ns: Some(self.session.started_unix_ns).filter(|&unix_ns| unix_ns > 0),
+            kernel_release: Some(self.session.kernel_release.clone()).filter(|r| !r.is_empty()),
+            stalls: self.stall_reports(),
+            ..Report::default()
+        };
+        if self.selection.from_ns > traced_ns {
+            let ended = seconds(traced_ns);
+            let warning = format!("--from lies after the end of the trace, at {ended:.3} s");
+            report.warnings.push(warning);
+        }
+        let mut hitches: Vec<&PlacedHitch> = self.hitches.iter().collect();
+        hitches.sort_by_key(|hitch| (hitch.report.present_ns, hitch.report.frame_id));
+        self.fill_displays(&hitches, &mut report);
+        self.fill_processes(&mut report);
+        report.hitches = hitches.iter().map(|hitch| hitch.report.clone()).collect();
+        self.coverage.fill(&mut report);
+        report.notes = coverage::notes(&report);
+        report
+    }
+
+    fn fill_displays(&self, hitches: &[&PlacedHitch], report: &mut Report) {
+        for (&id, tally) in &self.displays {
+            let display = tally.report();
+            let was_used = display.vblanks.or(display.figures.frames).is_some();
+            if !(tally.was_active || was_used || display.hitches.is_some()) {
+                continue;
+            }
+            // Forgotten hitches would look like a calm before an onset.
+            if let Some(period_ns) = tally.period_ns().filter(|_| !self.has_forgotten_hitches) {
+                let mut hitches = hitches.to_vec();
+                hitches.retain(|hitch| hitch.display == id);
+                let found = patterns::find(&hitches, period_ns, tally.active_vsyncs());
+                report.patterns.extend(found);
+            }
+            let blind_spot = coverage::blind_spot(&tally.display, &display);
+            report.warnings.extend(blind_spot);
+            report.displays.push(display);
+        }
+        if report.displays.is_empty() && !self.selection.displays.is_empty() {
+            let warning = no_match("--display", self.unchosen_displays.iter());
+            report.warnings.push(warning);
+        }
+    }
+
+    fn fill_processes(&self, report: &mut Report) {
+        let mut tallies: Vec<&ProcessTally> = self.processes.values().map(Box::as_ref).collect();
+        tallies.retain(|tally| self.selection.displays.is_empty() || tally.is_on_screen());
+        tallies.sort_by_cached_key(|tally| std::cmp::Reverse(tally.importance()));
+        let has_verdicts = report.has_verdicts();
+        let chosen = tallies.iter();
+        let chosen = chosen.filter(|tally| self.selection.has_process(Some(&tally.process)));
+        report.processes = chosen.map(|tally| tally.report(has_verdicts)).collect();
+        if report.processes.is_empty() && !self.selection.processes.is_empty() {
+            let names = tallies.iter().map(|tally| &tally.process.name);
+            report.warnings.push(no_match("--process", names));
+            // No hitch can belong to nobody, so their absence is no all-clear.
+            for display in &mut report.displays {
+                display.hitches = None;
+                display.hitch_missed_vsyncs = None;
+                display.hitch_time_percent = None;
+            }
+        }
+        if self.forgotten_processes > 0 {
+            report.warnings.push(format!(
+                "more than {MOST_PROCESSES} processes were seen; the {} quietest are left out",
+                self.forgotten_processes
+            ));
+        }
+    }
+
+    fn stall_reports(&self) -> Vec<StallReport> {
+        let trace_start_ns = self.start_ns.unwrap_or(0);
+        let from_ns = trace_start_ns.saturating_add(self.selection.from_ns);
+        let stalls = self.stalls.values();
+        let stalls = stalls.filter(|stall| stall.end_ns.is_none_or(|end_ns| end_ns >= from_ns));
+        let reports = stalls.map(|stall| {
+            let until_ns = stall.end_ns.unwrap_or(self.end_ns);
+            StallReport {
+                start_ns: stall.start_ns,
+                end_ns: stall.end_ns,
+                at_seconds: seconds(stall.start_ns.saturating_sub(trace_start_ns)),
+                duration_ms: milliseconds(until_ns.saturating_sub(stall.start_ns) as f64),
+                display: stall.display.name.clone(),
+                process: stall.process.as_deref().map(ProcessName::from),
+                cause: stall.blame.cause,
+                culprit: stall.blame.culprit.as_deref().map(ProcessName::from),
+            }
+        });
+        reports.collect()
+    }
+}
+
+fn no_match<'a>(flag: &str, seen: impl Iterator<Item = &'a String>) -> String {
+    let seen: Vec<&str> = seen.take(MOST_SUGGESTIONS).map(String::as_str).collect();
+    match seen.as_slice() {
+        [] => format!("{flag} matches nothing in this trace"),
+        _ => format!("{flag} matches nothing; this trace has {}", seen.join(", ")),
+    }
+}

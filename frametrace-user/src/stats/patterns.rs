@@ -1,0 +1,177 @@
+//! What the hitches of one display have in common: a period, an onset, bursts, a drift or idling.
+
+use std::collections::BTreeMap;
+
+use super::report::{HitchReport, Pattern, PatternKind};
+use super::{milliseconds, rounded};
+
+/// With fewer hitches, chance explains any of these.
+const LEAST_HITCHES: usize = 4;
+/// Hitches closer than this belong to one burst.
+const BURST_GAP_NS: u64 = 1_000_000_000;
+/// The log-likelihood by which two rates must explain the hitches better than one.
+const ONSET_EVIDENCE: f64 = 4.0;
+
+/// A hitch, and where it lies in its display's history.
+#[derive(Debug)]
+pub(super) struct PlacedHitch {
+    pub report: HitchReport,
+    pub display: u32,
+    pub due_ns: u64,
+    pub end_ns: u64,
+    /// The display's active vsyncs up to the hitch's start.
+    pub active_vsyncs_before: u64,
+}
+
+/// `hitches` are those of one display, in time order.
+pub(super) fn find(hitches: &[&PlacedHitch], period_ns: u64, active_vsyncs: u64) -> Vec<Pattern> {
+    let periodic = periodic_groups(hitches, period_ns);
+    let onset = onset(hitches, period_ns, active_vsyncs);
+    let active_ns = active_vsyncs.saturating_mul(period_ns);
+    let bursts = bursts(hitches, active_ns).filter(|_| periodic.is_empty());
+    let others = [
+        onset,
+        bursts,
+        shrinking_margin(hitches),
+        after_idle(hitches),
+    ];
+    let others = others.into_iter().flatten();
+    periodic.into_iter().chain(others).collect()
+}
+
+fn pattern(kind: PatternKind, hitches: &[&PlacedHitch], summary: String) -> Option<Pattern> {
+    let first = &hitches.first()?.report;
+    let mut culprits = hitches.iter().map(|hitch| &hitch.report.culprit);
+    let has_one_culprit = culprits.all(|culprit| *culprit == first.culprit);
+    Some(Pattern {
+        kind,
+        display: first.display.clone(),
+        culprit: first.culprit.clone().filter(|_| has_one_culprit),
+        hitches: hitches.len() as u64,
+        summary,
+    })
+}
+
+/// All hitches together or, if others get in between, those of each culprit and cause.
+fn periodic_groups(hitches: &[&PlacedHitch], period_ns: u64) -> Vec<Pattern> {
+    if let Some(pattern) = periodic(hitches, period_ns) {
+        return vec![pattern];
+    }
+    let mut groups: BTreeMap<_, Vec<&PlacedHitch>> = BTreeMap::new();
+    for hitch in hitches {
+        let pid = hitch.report.culprit.as_ref().map(|culprit| culprit.pid);
+        let group = groups.entry((pid, hitch.report.cause)).or_default();
+        group.push(hitch);
+    }
+    // Many small groups give chance many tries, so each needs more hitches.
+    let groups = groups
+        .values()
+        .filter(|group| group.len() > LEAST_HITCHES + 1);
+    let patterns = groups.filter_map(|group| periodic(group, period_ns));
+    patterns.collect()
+}
+
+fn periodic(hitches: &[&PlacedHitch], period_ns: u64) -> Option<Pattern> {
+    if hitches.len() < LEAST_HITCHES {
+        return None;
+    }
+    let gap = |pair: &[&PlacedHitch]| pair[1].due_ns.abs_diff(pair[0].due_ns) as f64;
+    let mut gaps_ns: Vec<f64> = hitches.windows(2).map(gap).collect();
+    gaps_ns.sort_by(f64::total_cmp);
+    let typical_ns = gaps_ns[gaps_ns.len() / 2];
+    // A timer's hitch lands on one vsync or the next.
+    let tolerance_ns = 1.1 * period_ns as f64 + 0.01 * typical_ns;
+    if typical_ns < 4.0 * tolerance_ns {
+        return None;
+    }
+    let (mut fitting, mut direct, mut beats, mut total_ns) = (0, 0, 0.0, 0.0);
+    for gap_ns in &gaps_ns {
+        // Not every tick need cost a frame.
+        let multiple = (gap_ns / typical_ns).round().max(1.0);
+        if (gap_ns - multiple * typical_ns).abs() <= tolerance_ns {
+            fitting += 1;
+            direct += usize::from(multiple == 1.0);
+            beats += multiple;
+            total_ns += gap_ns;
+        }
+    }
+    if fitting * 100 < gaps_ns.len() * 85 || direct * 100 < gaps_ns.len() * 60 {
+        return None;
+    }
+    let period_ms = milliseconds(total_ns / beats);
+    let summary = format!("hitches recur every {period_ms:.0} ms: look for a timer or a poll");
+    pattern(PatternKind::Periodic { period_ms }, hitches, summary)
+}
+
+/// The moment from which hitches are at least ten times as frequent as before.
+fn onset(hitches: &[&PlacedHitch], period_ns: u64, active_vsyncs: u64) -> Option<Pattern> {
+    let total = active_vsyncs as f64;
+    let vsyncs_per_second = 1e9 / period_ns as f64;
+    let least_calm = (total / 5.0).clamp(2.0 * vsyncs_per_second, 60.0 * vsyncs_per_second);
+    let fit = |count: usize, vsyncs: f64| match count {
+        0 => 0.0,
+        _ => count as f64 * (count as f64 / vsyncs).ln(),
+    };
+    let candidates = hitches.iter().enumerate().filter_map(|(earlier, hitch)| {
+        let later = hitches.len() - earlier;
+        let calm = hitch.active_vsyncs_before as f64;
+        let troubled = (total - calm).max(1.0);
+        let is_tenfold = later as f64 / troubled >= 10.0 * earlier as f64 / calm;
+        let evidence = fit(earlier, calm) + fit(later, troubled) - fit(hitches.len(), total);
+        (calm >= least_calm && later >= LEAST_HITCHES && is_tenfold).then_some((earlier, evidence))
+    });
+    let (earlier, evidence) = candidates.max_by(|left, right| left.1.total_cmp(&right.1))?;
+    let later = &hitches[earlier..];
+    let at_seconds = later[0].report.at_seconds;
+    let summary = format!(
+        "onset at +{at_seconds:.1} s: {} hitches from then on, {earlier} before",
+        later.len()
+    );
+    pattern(PatternKind::Onset { at_seconds }, later, summary)
+        .filter(|_| evidence >= ONSET_EVIDENCE)
+}
+
+fn bursts(hitches: &[&PlacedHitch], active_ns: u64) -> Option<Pattern> {
+    let runs = hitches.chunk_by(|one, next| next.due_ns.saturating_sub(one.end_ns) <= BURST_GAP_NS);
+    let bursts: Vec<_> = runs.filter(|run| run.len() >= 3).collect();
+    let length_ns = |run: &&[&PlacedHitch]| run[run.len() - 1].end_ns.saturating_sub(run[0].due_ns);
+    let busy_ns = bursts.iter().map(length_ns).fold(0, u64::saturating_add);
+    let within = bursts.concat();
+    if bursts.len() < 2 || within.len() * 3 < hitches.len() * 2 || busy_ns > active_ns / 3 {
+        return None;
+    }
+    let bursts = bursts.len() as u64;
+    let summary = format!("{} hitches came in {bursts} bursts", within.len());
+    pattern(PatternKind::Bursts { bursts }, &within, summary)
+}
+
+fn shrinking_margin(hitches: &[&PlacedHitch]) -> Option<Pattern> {
+    let drift = |hitch: &PlacedHitch| hitch.report.margin_drift_ms_per_second;
+    let mut drifted = hitches.to_vec();
+    drifted.retain(|hitch| drift(hitch).is_some());
+    let total: f64 = drifted.iter().filter_map(|hitch| drift(hitch)).sum();
+    let drift_ms_per_second = rounded(total / drifted.len() as f64);
+    let summary = format!(
+        "shrinking margin: work drifted into the deadline by {drift_ms_per_second:.2} ms a second \
+         before {} of the hitches, as a frame limiter on its own clock does",
+        drifted.len()
+    );
+    let kind = PatternKind::ShrinkingMargin {
+        drift_ms_per_second,
+    };
+    pattern(kind, &drifted, summary)
+}
+
+fn after_idle(hitches: &[&PlacedHitch]) -> Option<Pattern> {
+    let mut woken = hitches.to_vec();
+    woken.retain(|hitch| hitch.report.after_idle);
+    if woken.len() < 2 || woken.len() * 2 < hitches.len() {
+        return None;
+    }
+    let summary = format!(
+        "{} of {} hitches follow idle periods",
+        woken.len(),
+        hitches.len()
+    );
+    pattern(PatternKind::AfterIdle, &woken, summary)
+}

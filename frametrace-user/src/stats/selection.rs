@@ -1,0 +1,88 @@
+//! The part of a trace that a report is about.
+
+use crate::model::{Display, Finding, Frame, Hitch, InputFinding, Process};
+
+/// The kernel cuts a process's name to this many bytes.
+const PROCESS_NAME_BYTES: usize = 15;
+
+/// Chooses among findings, after the engine has judged the whole trace.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Full names, connectors or cards; empty for every display.
+    pub displays: Vec<String>,
+    /// Names, pids, apps or units; empty for every process.
+    pub processes: Vec<String>,
+    /// From the start of the trace.
+    pub from_ns: u64,
+    pub to_ns: Option<u64>,
+}
+
+impl Selection {
+    /// Whether a finding is on a chosen display and within the chosen time. Processes are chosen
+    /// apart from this, because a display's own figures stay whole whoever drives it.
+    pub fn admits(&self, finding: &Finding, trace_start_ns: u64) -> bool {
+        if self.displays.is_empty() && self.from_ns == 0 && self.to_ns.is_none() {
+            return true;
+        }
+        let overlaps = |start_ns: u64, end_ns: u64| {
+            let from_start_ns = start_ns.saturating_sub(trace_start_ns);
+            end_ns.saturating_sub(trace_start_ns) >= self.from_ns
+                && self.to_ns.is_none_or(|to_ns| from_start_ns <= to_ns)
+        };
+        let holds = |time_ns| overlaps(time_ns, time_ns);
+        match finding {
+            Finding::Display { display, .. } => self.has_display(display),
+            Finding::Vblank(vblank) => self.has_display(&vblank.display) && holds(vblank.time_ns),
+            Finding::Frame(frame) => self.has_display(&frame.display) && holds(frame.time_ns()),
+            Finding::Hitch(hitch) => {
+                self.has_display(&hitch.display) && overlaps(hitch.present_ns, hitch.end_ns)
+            }
+            // The finding that ends a stall must pass whenever the one that began it did.
+            Finding::Stall(stall) => {
+                self.has_display(&stall.display) && overlaps(stall.start_ns, u64::MAX)
+            }
+            Finding::Loss {
+                start_ns, end_ns, ..
+            } => overlaps(*start_ns, *end_ns),
+            Finding::Fence { time_ns, .. } => holds(*time_ns),
+            Finding::GpuWork(work) => holds(work.end_ns),
+            Finding::Input(InputFinding::Scroll(span) | InputFinding::ScrollWindow(span)) => {
+                self.has_display(&span.display) && overlaps(span.start_ns, span.end_ns)
+            }
+            _ => true,
+        }
+    }
+
+    pub fn has_display(&self, display: &Display) -> bool {
+        let names = |wanted: &String| {
+            let mut names = display.name.split('/').chain([display.name.as_str()]);
+            names.any(|name| name.eq_ignore_ascii_case(wanted))
+        };
+        self.displays.is_empty() || self.displays.iter().any(names)
+    }
+
+    pub fn has_process(&self, process: Option<&Process>) -> bool {
+        let is_named = |process| self.processes.iter().any(|wanted| names(wanted, process));
+        self.processes.is_empty() || process.is_some_and(is_named)
+    }
+
+    pub fn has_frame(&self, frame: &Frame) -> bool {
+        self.has_process(frame.process.as_deref())
+    }
+
+    /// A hitch belongs to its culprit and to its victims.
+    pub fn has_hitch(&self, hitch: &Hitch) -> bool {
+        let mut victims = hitch.victims.iter();
+        self.has_process(hitch.blame.culprit.as_deref())
+            || victims.any(|victim| self.has_process(Some(victim)))
+    }
+}
+
+fn names(wanted: &str, process: &Process) -> bool {
+    let cut = wanted.get(..PROCESS_NAME_BYTES).unwrap_or(wanted);
+    let aliases = [&process.app, &process.unit];
+    process.name == wanted
+        || process.name == cut
+        || wanted.parse() == Ok(process.pid)
+        || aliases.into_iter().flatten().any(|alias| alias == wanted)
+}
