@@ -1,21 +1,52 @@
 //! Reads the text that the kernel's tracer, `trace-cmd report` and `perf script` print.
+//!
+//! Bytes become lines (`text`), lines become records (`layout`) and tracepoints, and those become
+//! events (`displays`, `gpu`, `gaps`), which wait in a backlog until their surroundings are known.
+
+mod backlog;
+mod displays;
+mod gaps;
+mod gpu;
+mod layout;
+mod remark;
+mod table;
+mod tasks;
+mod text;
+mod tracepoint;
+mod translator;
 
 use std::io::Read;
 
 use crate::event::Event;
+use text::Text;
+use translator::Translator;
 
 /// Turns trace text, plain or gzipped, into events.
 pub struct Reader<R> {
-    _input: R,
+    text: Text<R>,
+    /// `None` once the input has ended.
+    translator: Option<Box<Translator>>,
 }
 
 impl<R: Read> Reader<R> {
     pub fn new(input: R) -> Self {
-        Self { _input: input }
+        Self {
+            text: Text::new(input),
+            translator: Some(Box::default()),
+        }
     }
 
     /// Appends a batch of events. Returns false once the last batch has been appended.
-    pub fn read(&mut self, _events: &mut Vec<Event>) -> anyhow::Result<bool> {
-        anyhow::bail!("this build cannot read ftrace text")
+    pub fn read(&mut self, events: &mut Vec<Event>) -> anyhow::Result<bool> {
+        let Some(mut translator) = self.translator.take() else {
+            return Ok(false);
+        };
+        if self.text.read(|line| translator.translate(line))? {
+            translator.release(events)?;
+            self.translator = Some(translator);
+            return Ok(true);
+        }
+        translator.finish(self.text.damage.take(), events)?;
+        Ok(false)
     }
 }

@@ -1,0 +1,189 @@
+//! Splits a line into task, CPU, time, event name and fields, in any tool's layout.
+//!
+//! ```text
+//!   weston-412 (  412) [001] d.h1. 63.292601: drm_vblank_event: crtc=0, seq=9    kernel, trace-cmd
+//!   weston-412    1d.h1. 63.292601: drm_vblank_event: crtc=0, seq=9              trace-cmd -l
+//!   weston-412    1d.h1. 292601us+: drm_vblank_event: crtc=0, seq=9              latency-format
+//!   weston  412/412 [001] 63.292601: drm:drm_vblank_event: crtc=0, seq=9         perf script
+//! ```
+//!
+//! A task's name may hold any character, so the columns are read backwards from the time.
+
+/// No layout puts the time further into the line, even after an instance name.
+const MAX_PREFIX_BYTES: usize = 384;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Task<'a> {
+    /// With its padding, and any instance prefix.
+    padded_name: &'a [u8],
+    pub tid: u32,
+    pub tgid: Option<u32>,
+}
+
+impl Task<'_> {
+    /// `None` where the tracer had forgotten it.
+    pub fn name(&self) -> Option<&[u8]> {
+        let mut name = self.padded_name.trim_ascii();
+        // A name is right-aligned in 16 columns; an instance prefix stands before those.
+        if self.padded_name.len() > 16 || !self.padded_name.starts_with(b" ") {
+            let (word, rest) = split_word(name);
+            if word.ends_with(b":") && !rest.is_empty() {
+                name = rest;
+            }
+        }
+        (!name.is_empty() && name != b"<...>").then_some(name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Record<'a> {
+    pub task: Task<'a>,
+    /// `perf script` leaves it out unless the whole machine was recorded.
+    pub cpu: Option<u32>,
+    /// `None` if the trace clock counts ticks of unknown length.
+    pub time_ns: Option<u64>,
+    pub from_perf: bool,
+    /// Without its subsystem.
+    pub event: &'a [u8],
+    pub fields: &'a [u8],
+}
+
+pub fn parse(line: &[u8]) -> Option<Record<'_>> {
+    let prefix = &line[..line.len().min(MAX_PREFIX_BYTES)];
+    memchr::memchr_iter(b':', prefix).find_map(|colon| parse_at(line, colon))
+}
+
+/// Reads the line on the assumption that its time ends at this colon.
+fn parse_at(line: &[u8], colon: usize) -> Option<Record<'_>> {
+    let (head, time_ns) = strip_time(&line[..colon])?;
+    let (head, cpu) = strip_cpu(head.trim_ascii_end());
+    let (head, mut tgid) = strip_tgid(head.trim_ascii_end());
+    let (head, tid) = strip_number(head.trim_ascii_end())?;
+    let (&separator, mut padded_name) = head.split_last().unwrap_or((&b' ', head));
+    match separator {
+        b'-' if cpu.is_some() => {}
+        b' ' | b'\t' if time_ns.is_some() => {}
+        b'/' if time_ns.is_some() => {
+            let (head, pid) = strip_number(padded_name)?;
+            (padded_name, tgid) = (head, u32::try_from(pid).ok());
+        }
+        _ => return None,
+    }
+    let (event, fields) = split_event(&line[colon + 1..]);
+    let tid = u32::try_from(tid).ok()?;
+    Some(Record {
+        task: Task {
+            padded_name,
+            tid,
+            tgid,
+        },
+        cpu,
+        time_ns,
+        from_perf: separator != b'-',
+        event,
+        fields,
+    })
+}
+
+fn strip_time(text: &[u8]) -> Option<(&[u8], Option<u64>)> {
+    let (head, time_ns) = match text {
+        // The mark after the unit says how long it is until the next line.
+        [head @ .., b'u', b's', _] | [head @ .., b'u', b's'] => {
+            let (head, microseconds) = strip_number(head)?;
+            (head, Some(microseconds.checked_mul(1000)?))
+        }
+        _ => {
+            let (head, last) = strip_number(text)?;
+            match head.strip_suffix(b".") {
+                Some(whole) => {
+                    let decimals = (text.len() - head.len()) as u32;
+                    let fraction_ns = last * 10u64.pow(9u32.checked_sub(decimals)?);
+                    let (head, seconds) = strip_number(whole)?;
+                    // Far above any uptime or date, and it leaves room for sums of times.
+                    let seconds = Some(seconds).filter(|&seconds| seconds < 1 << 32)?;
+                    (head, Some(seconds * 1_000_000_000 + fraction_ns))
+                }
+                None => (head, None),
+            }
+        }
+    };
+    let separated = head.last()?.is_ascii_whitespace();
+    separated.then_some((head, time_ns))
+}
+
+fn strip_cpu(text: &[u8]) -> (&[u8], Option<u32>) {
+    let bracketed = |text| {
+        let (head, cpu) = strip_number(<[u8]>::strip_suffix(text, b"]")?)?;
+        Some((head.strip_suffix(b"[")?, u32::try_from(cpu).ok()))
+    };
+    if let Some(found) = bracketed(text) {
+        return found;
+    }
+    let Some(space) = text.iter().rposition(u8::is_ascii_whitespace) else {
+        return (text, None);
+    };
+    let (head, flags) = (&text[..space], &text[space + 1..]);
+    if let Some(found) = bracketed(head.trim_ascii_end()) {
+        return found;
+    }
+    // The latency layouts join the CPU to the flags.
+    match leading_number(flags) {
+        Some((cpu, [b'.' | b'a'..=b'z' | b'A'..=b'Z', _, _, ..])) => (head, cpu.try_into().ok()),
+        _ => (text, None),
+    }
+}
+
+fn strip_tgid(text: &[u8]) -> (&[u8], Option<u32>) {
+    let Some(inside) = text.strip_suffix(b")") else {
+        return (text, None);
+    };
+    let Some(open) = inside.iter().rposition(|&byte| byte == b'(') else {
+        return (text, None);
+    };
+    let tgid = strip_number(inside).and_then(|(_, tgid)| u32::try_from(tgid).ok());
+    (&inside[..open], tgid)
+}
+
+fn split_event(text: &[u8]) -> (&[u8], &[u8]) {
+    let (mut word, mut rest) = split_word(text.trim_ascii_start());
+    // `trace-cmd report --ts-diff` adds `(+123)`, and `perf script` may add a sample's period.
+    if matches!(word.first(), Some(b'(' | b'0'..=b'9')) {
+        (word, rest) = split_word(rest);
+    }
+    let name = word.strip_suffix(b":").unwrap_or(word);
+    let start = name.iter().rposition(|&byte| byte == b':');
+    (&name[start.map_or(0, |colon| colon + 1)..], rest)
+}
+
+/// The first word, and what follows the spaces after it.
+fn split_word(text: &[u8]) -> (&[u8], &[u8]) {
+    let end = text.iter().position(u8::is_ascii_whitespace);
+    let (word, rest) = text.split_at(end.unwrap_or(text.len()));
+    (word, rest.trim_ascii_start())
+}
+
+/// Any number of this many digits fits in 64 bits.
+const MAX_DIGITS: usize = 19;
+
+/// Takes a decimal number off the end.
+fn strip_number(text: &[u8]) -> Option<(&[u8], u64)> {
+    let (mut head, mut value, mut scale) = (text, 0u64, 1u64);
+    while let [rest @ .., digit @ b'0'..=b'9'] = head {
+        value = value.wrapping_add(scale.wrapping_mul(u64::from(digit - b'0')));
+        scale = scale.wrapping_mul(10);
+        head = rest;
+    }
+    let digits = text.len() - head.len();
+    (1..=MAX_DIGITS).contains(&digits).then_some((head, value))
+}
+
+/// Takes a decimal number off the start.
+pub fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut value, mut tail) = (0u64, text);
+    while let [digit @ b'0'..=b'9', rest @ ..] = tail {
+        value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+        tail = rest;
+    }
+    let digits = text.len() - tail.len();
+    (1..=MAX_DIGITS).contains(&digits).then_some((value, tail))
+}

@@ -1,0 +1,196 @@
+//! Turns a stream of bytes, perhaps gzipped or with a byte order mark, into lines.
+
+use std::io::{self, Chain, Cursor, Read, Take};
+
+use anyhow::bail;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use flate2::read::MultiGzDecoder;
+
+/// The kernel prints no line longer than two pages.
+pub const MAX_LINE_BYTES: usize = 64 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
+/// Real traces unpack to between 5 and 30 times their size.
+const MAX_GZIP_RATIO: u64 = 200;
+const GZIP_RATIO_FROM_BYTES: u64 = 16 << 20;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+
+/// Files that are given by mistake, and what to do with each.
+const OTHER_FORMATS: [(&[u8], &str); 6] = [
+    (
+        b"\x17\x08\x44tracing",
+        "this is a binary trace.dat; convert it with `trace-cmd report -t -i FILE > trace.txt`",
+    ),
+    (
+        b"PERFILE2",
+        "this is a binary perf.data; convert it with `perf script --ns -i FILE > trace.txt`",
+    ),
+    (
+        b"\x28\xb5\x2f\xfd",
+        "this is zstd-compressed; use `zstdcat FILE | frametrace report -`",
+    ),
+    (
+        b"\xfd7zXZ",
+        "this is xz-compressed; use `xzcat FILE | frametrace report -`",
+    ),
+    (
+        b"BZh",
+        "this is bzip2-compressed; use `bzcat FILE | frametrace report -`",
+    ),
+    (
+        b"PK\x03\x04",
+        "this is a zip archive; unzip the trace first",
+    ),
+];
+
+type Sniffed<R> = Chain<Cursor<Vec<u8>>, R>;
+
+enum Unpacker<R> {
+    /// Nothing has been read. `None` only after that first read has failed.
+    Unopened(Option<R>),
+    Plain(Sniffed<R>),
+    Gzip {
+        /// `Take` serves to count the packed bytes.
+        decoder: Box<MultiGzDecoder<Take<Sniffed<R>>>>,
+        unpacked_bytes: u64,
+    },
+}
+
+impl<R: Read> Read for Unpacker<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Unopened(input) => {
+                let Some(mut input) = input.take() else {
+                    return Ok(0);
+                };
+                let mut magic = Vec::new();
+                input.by_ref().take(2).read_to_end(&mut magic)?;
+                let is_gzip = magic == GZIP_MAGIC;
+                let input = Cursor::new(magic).chain(input);
+                *self = if is_gzip {
+                    Self::Gzip {
+                        decoder: Box::new(MultiGzDecoder::new(input.take(u64::MAX))),
+                        unpacked_bytes: 0,
+                    }
+                } else {
+                    Self::Plain(input)
+                };
+                self.read(buffer)
+            }
+            Self::Plain(input) => input.read(buffer),
+            Self::Gzip {
+                decoder,
+                unpacked_bytes,
+            } => {
+                let count = decoder.read(buffer)?;
+                *unpacked_bytes += count as u64;
+                let packed_bytes = u64::MAX - decoder.get_ref().limit();
+                if *unpacked_bytes > GZIP_RATIO_FROM_BYTES.max(packed_bytes * MAX_GZIP_RATIO) {
+                    return Err(io::Error::other(format!(
+                        "the gzip data unpacks to over {MAX_GZIP_RATIO} times its size, as no \
+                         trace does; if it is one, use `zcat FILE | frametrace report -`"
+                    )));
+                }
+                Ok(count)
+            }
+        }
+    }
+}
+
+/// One line, without its ending.
+#[derive(Clone, Copy)]
+pub enum Line<'a> {
+    Whole(&'a [u8]),
+    /// The input ended without a newline, perhaps in mid-line.
+    Unterminated(&'a [u8]),
+    /// The start of a line that is longer than [`MAX_LINE_BYTES`].
+    Overlong(&'a [u8]),
+}
+
+pub struct Text<R> {
+    input: DecodeReaderBytes<Unpacker<R>, Vec<u8>>,
+    buffer: Box<[u8]>,
+    /// The start of an unfinished line, kept at the start of the buffer.
+    carried_bytes: usize,
+    skipping_line: bool,
+    started: bool,
+    /// Why the input ended early, if it did.
+    pub damage: Option<io::Error>,
+}
+
+impl<R: Read> Text<R> {
+    pub fn new(input: R) -> Self {
+        Self {
+            input: DecodeReaderBytesBuilder::new()
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(Unpacker::Unopened(Some(input))),
+            buffer: vec![0; MAX_LINE_BYTES + CHUNK_BYTES].into(),
+            carried_bytes: 0,
+            skipping_line: false,
+            started: false,
+            damage: None,
+        }
+    }
+
+    /// Visits the lines of the next chunk. Returns false at the end of the input.
+    pub fn read(&mut self, mut visit: impl FnMut(Line)) -> anyhow::Result<bool> {
+        let (filled, more) = self.fill()?;
+        let chunk = &self.buffer[..filled];
+        if !std::mem::replace(&mut self.started, true) {
+            let mut formats = OTHER_FORMATS.iter();
+            if let Some((_, advice)) = formats.find(|(magic, _)| chunk.starts_with(magic)) {
+                bail!("{advice}");
+            }
+        }
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', chunk) {
+            let line = &chunk[start..end];
+            start = end + 1;
+            if std::mem::take(&mut self.skipping_line) {
+                continue;
+            }
+            visit(if line.len() > MAX_LINE_BYTES {
+                Line::Overlong(line)
+            } else {
+                Line::Whole(line)
+            });
+        }
+        let rest = &chunk[start..];
+        self.carried_bytes = 0;
+        if self.skipping_line || rest.is_empty() {
+            return Ok(more);
+        }
+        if rest.len() > MAX_LINE_BYTES {
+            visit(Line::Overlong(rest));
+            self.skipping_line = true;
+        } else if more {
+            self.carried_bytes = rest.len();
+            self.buffer.copy_within(start..filled, 0);
+        } else {
+            visit(Line::Unterminated(rest));
+        }
+        Ok(more)
+    }
+
+    /// Fills the whole buffer, so that batches do not depend on how a pipe delivers the bytes.
+    fn fill(&mut self) -> io::Result<(usize, bool)> {
+        use io::ErrorKind::{Interrupted, InvalidData, InvalidInput, UnexpectedEof};
+        let mut filled = self.carried_bytes;
+        while filled < self.buffer.len() {
+            match self.input.read(&mut self.buffer[filled..]) {
+                Ok(0) => return Ok((filled, false)),
+                Ok(count) => filled += count,
+                Err(error) => match error.kind() {
+                    Interrupted => {}
+                    // The ways in which the gzip decoder reports a cut or corrupt stream.
+                    UnexpectedEof | InvalidInput | InvalidData => {
+                        self.damage = Some(error);
+                        return Ok((filled, false));
+                    }
+                    _ => return Err(error),
+                },
+            }
+        }
+        Ok((filled, true))
+    }
+}
