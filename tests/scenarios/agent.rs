@@ -1,0 +1,1 @@
+//! The agent under systemd and Prometheus.

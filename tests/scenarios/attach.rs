@@ -1,0 +1,1 @@
+//! The probes attach wherever they are meant to.

@@ -1,0 +1,1 @@
+//! Machines and files on which capture cannot work.

@@ -1,0 +1,1 @@
+//! trace-cmd and frametrace agree.

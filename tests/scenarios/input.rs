@@ -1,0 +1,1 @@
+//! Input latency and scroll jank.

@@ -1,0 +1,1 @@
+//! Storms, full buffers and sudden deaths.

@@ -1,0 +1,1 @@
+//! Nothing private leaves the kernel.

@@ -1,0 +1,39 @@
+#!/busybox sh
+# shellcheck shell=dash
+# Mounts the root and the modules, unpacks the run's files into /lab, and hands over.
+set -eu
+/busybox mkdir -p /bin /dev /proc /root
+/busybox mount -t proc proc /proc
+/busybox --install -s /bin
+export PATH=/bin
+mount -t devtmpfs dev /dev
+for module in /modules/*; do
+    # An optional dependency may be for another CPU.
+    insmod "$module" 2>/dev/null || true
+done
+until set -- "$LAB_DISKS"? && [ $# = 3 ]; do
+    sleep 0.01
+done
+# Disks are numbered in the order in which they answer, so tell them by their contents.
+for disk; do
+    if ! mount -t ext4 "$disk" /root 2>/dev/null; then
+        exchange=$disk
+        continue
+    fi
+    if [ -d /root/etc ]; then root=$disk; else modules=$disk; fi
+    umount /root
+done
+mount -t ext4 "$root" /root
+mkdir -p /root/usr/lib/modules /root/lab /root/out
+mount -t ext4 "$modules" /root/usr/lib/modules
+mount -t tmpfs -o mode=755,size=100% lab /root/lab
+mount -t tmpfs -o mode=777,size=100% out /root/out
+tar -xof "$exchange" -C /root/lab
+echo "$exchange" >/root/lab/exchange
+umount /proc
+mount --move /dev /root/dev
+if [ -e /root/lab/systemd ]; then
+    cp /root/lab/lab.service /root/etc/systemd/system/
+    exec switch_root /root /sbin/init --unit=lab.service --show-status=no
+fi
+exec switch_root /root /bin/sh /lab/run.sh

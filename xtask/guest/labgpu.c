@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * A GPU for the lab: one ring on the real DRM scheduler, whose jobs only take
+ * time. It also provides timeline sync objects, and so fence chains, which is
+ * all that it does before Linux 6.12.
+ */
+#include <linux/dma-buf.h>
+#include <linux/dma-resv.h>
+#include <linux/file.h>
+#include <linux/hrtimer.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+#include <linux/sync_file.h>
+#include <linux/version.h>
+
+#include <drm/drm_drv.h>
+#include <drm/drm_file.h>
+#include <drm/drm_gem.h>
+#include <drm/drm_ioctl.h>
+#include <drm/gpu_scheduler.h>
+
+#define HAS_RING (LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0))
+
+#if HAS_RING
+struct labgpu_submit {
+	__u64 duration_ns;
+	/* A dma-buf that the job writes to, or -1. */
+	__s32 buffer_fd;
+	/* Out: the job's fence. */
+	__s32 sync_file_fd;
+};
+
+#define DRM_LABGPU_SUBMIT 0
+#define DRM_IOCTL_LABGPU_SUBMIT DRM_IOWR(DRM_COMMAND_BASE, struct labgpu_submit)
+
+struct labgpu_job {
+	struct drm_sched_job base;
+	struct dma_fence *hardware_fence;
+	struct hrtimer timer;
+	u64 duration_ns;
+};
+
+static struct drm_gpu_scheduler ring;
+static DEFINE_SPINLOCK(fence_lock);
+static u64 fence_context;
+/* Only run_job touches these, and the scheduler serialises it. */
+static u64 last_seqno;
+static ktime_t busy_until;
+
+static const char *fence_name(struct dma_fence *fence)
+{
+	return "labgpu";
+}
+
+static const struct dma_fence_ops fence_ops = {
+	.get_driver_name = fence_name,
+	.get_timeline_name = fence_name,
+};
+
+static enum hrtimer_restart finish_job(struct hrtimer *timer)
+{
+	struct labgpu_job *job = container_of(timer, struct labgpu_job, timer);
+
+	dma_fence_signal(job->hardware_fence);
+	return HRTIMER_NORESTART;
+}
+
+static struct dma_fence *run_job(struct drm_sched_job *base)
+{
+	struct labgpu_job *job = container_of(base, struct labgpu_job, base);
+
+	dma_fence_init(job->hardware_fence, &fence_ops, &fence_lock,
+		       fence_context, ++last_seqno);
+	busy_until = ktime_add_ns(max(busy_until, ktime_get()), job->duration_ns);
+	hrtimer_start(&job->timer, busy_until, HRTIMER_MODE_ABS);
+	return dma_fence_get(job->hardware_fence);
+}
+
+static void free_job(struct drm_sched_job *base)
+{
+	struct labgpu_job *job = container_of(base, struct labgpu_job, base);
+
+	hrtimer_cancel(&job->timer);
+	/* The job of a process that died never ran. */
+	if (job->hardware_fence->seqno)
+		dma_fence_put(job->hardware_fence);
+	else
+		kfree(job->hardware_fence);
+	drm_sched_job_cleanup(base);
+	kfree(job);
+}
+
+static const struct drm_sched_backend_ops ring_ops = {
+	.run_job = run_job,
+	.free_job = free_job,
+};
+
+static int add_write_fence(int buffer_fd, struct dma_fence *fence)
+{
+	struct dma_buf *buffer = dma_buf_get(buffer_fd);
+	int error;
+
+	if (IS_ERR(buffer))
+		return PTR_ERR(buffer);
+	dma_resv_lock(buffer->resv, NULL);
+	error = dma_resv_reserve_fences(buffer->resv, 1);
+	if (!error)
+		dma_resv_add_fence(buffer->resv, fence, DMA_RESV_USAGE_WRITE);
+	dma_resv_unlock(buffer->resv);
+	dma_buf_put(buffer);
+	return error;
+}
+
+static int export_fence(struct dma_fence *fence)
+{
+	int fd = get_unused_fd_flags(O_CLOEXEC);
+	struct sync_file *sync_file;
+
+	if (fd < 0)
+		return fd;
+	sync_file = sync_file_create(fence);
+	if (!sync_file) {
+		put_unused_fd(fd);
+		return -ENOMEM;
+	}
+	fd_install(fd, sync_file->file);
+	return fd;
+}
+
+static int submit(struct drm_device *device, void *data, struct drm_file *file)
+{
+	struct labgpu_job *job = kzalloc(sizeof(*job), GFP_KERNEL);
+	struct labgpu_submit *request = data;
+	struct dma_fence *finished;
+	int error = -ENOMEM;
+
+	if (!job)
+		return error;
+	job->hardware_fence = kzalloc(sizeof(*job->hardware_fence), GFP_KERNEL);
+	if (job->hardware_fence)
+		error = drm_sched_job_init(&job->base, file->driver_priv, 1, NULL,
+					   file->client_id);
+	if (error) {
+		kfree(job->hardware_fence);
+		kfree(job);
+		return error;
+	}
+	job->duration_ns = request->duration_ns;
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+	hrtimer_setup(&job->timer, finish_job, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+#else
+	hrtimer_init(&job->timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+	job->timer.function = finish_job;
+#endif
+	drm_sched_job_arm(&job->base);
+	finished = dma_fence_get(&job->base.s_fence->finished);
+	drm_sched_entity_push_job(&job->base);
+
+	if (request->buffer_fd >= 0)
+		error = add_write_fence(request->buffer_fd, finished);
+	if (!error) {
+		request->sync_file_fd = export_fence(finished);
+		error = min(request->sync_file_fd, 0);
+	}
+	dma_fence_put(finished);
+	return error;
+}
+
+static int open_client(struct drm_device *device, struct drm_file *file)
+{
+	struct drm_sched_entity *entity = kzalloc(sizeof(*entity), GFP_KERNEL);
+	struct drm_gpu_scheduler *rings = &ring;
+	int error;
+
+	if (!entity)
+		return -ENOMEM;
+	error = drm_sched_entity_init(entity, DRM_SCHED_PRIORITY_NORMAL, &rings, 1, NULL);
+	if (error)
+		kfree(entity);
+	else
+		file->driver_priv = entity;
+	return error;
+}
+
+static void close_client(struct drm_device *device, struct drm_file *file)
+{
+	drm_sched_entity_destroy(file->driver_priv);
+	kfree(file->driver_priv);
+}
+
+static int start_ring(struct device *parent)
+{
+	const struct drm_sched_init_args args = {
+		.ops = &ring_ops,
+		.num_rqs = DRM_SCHED_PRIORITY_COUNT,
+		/* As on amdgpu, one job may wait in the hardware behind another. */
+		.credit_limit = 2,
+		.timeout = MAX_SCHEDULE_TIMEOUT,
+		.name = "labgpu",
+		.dev = parent,
+	};
+
+	fence_context = dma_fence_context_alloc(1);
+	return drm_sched_init(&ring, &args);
+}
+
+static const struct drm_ioctl_desc ioctls[] = {
+	DRM_IOCTL_DEF_DRV(LABGPU_SUBMIT, submit, DRM_RENDER_ALLOW),
+};
+#endif
+
+DEFINE_DRM_GEM_FOPS(file_ops);
+
+static const struct drm_driver driver = {
+	.driver_features = DRIVER_GEM | DRIVER_RENDER | DRIVER_SYNCOBJ |
+			   DRIVER_SYNCOBJ_TIMELINE,
+	.fops = &file_ops,
+	.name = "labgpu",
+	.desc = "Timed jobs for the frametrace lab",
+#if HAS_RING
+	.open = open_client,
+	.postclose = close_client,
+	.ioctls = ioctls,
+	.num_ioctls = ARRAY_SIZE(ioctls),
+#else
+	.date = "0",
+#endif
+};
+
+/* There is no exit function: the module lasts as long as the guest. */
+static int __init labgpu_init(void)
+{
+	struct device *parent = root_device_register("labgpu");
+	struct drm_device *device;
+	int error = 0;
+
+	if (IS_ERR(parent))
+		return PTR_ERR(parent);
+	device = drm_dev_alloc(&driver, parent);
+	if (IS_ERR(device))
+		return PTR_ERR(device);
+#if HAS_RING
+	error = start_ring(parent);
+#endif
+	return error ?: drm_dev_register(device, 0);
+}
+module_init(labgpu_init);
+
+MODULE_DESCRIPTION("Timed jobs on the DRM scheduler, for the frametrace lab");
+MODULE_LICENSE("Dual MIT/GPL");
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+MODULE_IMPORT_NS("DMA_BUF");
+#else
+MODULE_IMPORT_NS(DMA_BUF);
+#endif

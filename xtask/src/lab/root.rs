@@ -1,0 +1,100 @@
+//! The guest's root file system: Debian trixie, with compositors and the tools that tests compare with.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::cache::{Cache, remove_tree};
+use super::{Arch, archive};
+use crate::host;
+
+const BASE_PACKAGES: &str = "udev kmod dbus libpam-systemd systemd-sysv login passwd adduser sudo \
+    procps util-linux libcap2-bin iproute2 curl jq e2fsprogs dmsetup busybox-static";
+const DESKTOP_PACKAGES: &str = "weston sway seatd mutter kwin-wayland xwayland mesa-utils \
+    libgl1-mesa-dri libegl-mesa0 foot fonts-dejavu-core wl-clipboard gtk-3-examples";
+const TRACING_PACKAGES: &str = "prometheus promtool trace-cmd linux-perf bpftrace bpftool strace";
+/// Kernel modules are compiled in this root, as the newest kernel's build tools need its libc.
+const COMPILER_PACKAGES: &str = "gcc make pahole libelf1t64 libssl3t64";
+
+/// Run in the new root. Services stay off, as each would cost every systemd boot its start-up.
+const CUSTOMISE: &str = "useradd --create-home --uid 1000 --groups video,render,input,sudo user \
+    && echo '%sudo ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/lab \
+    && echo lab > /etc/hostname && echo '127.0.0.1 localhost lab' > /etc/hosts \
+    && rm -f /etc/systemd/system/*.wants/* /etc/dpkg/dpkg.cfg.d/99mmdebstrap \
+    && systemd-machine-id-setup";
+
+/// Holds `tree`, and the same as `root.img`.
+pub fn build(cache: &Cache, arch: Arch) -> Result<PathBuf> {
+    let packages = [
+        BASE_PACKAGES,
+        DESKTOP_PACKAGES,
+        TRACING_PACKAGES,
+        COMPILER_PACKAGES,
+    ]
+    .join(" ");
+    let name = format!("root-{}", arch.debian_name());
+    cache.entry(&name, &[&packages, CUSTOMISE], 6, |folder| {
+        host::install_packages(&["mmdebstrap", "debian-archive-keyring", "e2fsprogs"])?;
+        let tree = folder.join("tree");
+        let downloads = cache.downloads(&name)?;
+        eprintln!("Bootstrapping Debian trixie for the guest, as root; this takes some minutes");
+        bootstrap(arch, &packages, &downloads, &tree)?;
+        let customise = ["sh", "-c", CUSTOMISE];
+        host::output(host::as_root("chroot").arg(&tree).args(customise))?;
+        make_image(&tree, &folder.join("root.img"), 256)?;
+        give_to_user(folder)?;
+        remove_tree(&downloads)
+    })
+}
+
+fn bootstrap(arch: Arch, packages: &str, downloads: &Path, tree: &Path) -> Result<()> {
+    fs::create_dir_all(downloads.join("partial"))?;
+    let archives = "\"$1\"/var/cache/apt/archives";
+    let mirror = archive::mirror()?;
+    // The host's apt may reach its mirror only through a proxy.
+    let proxies = ["dump", "--no-empty", "Acquire::http", "Acquire::https"];
+    let proxies = host::output(Command::new("apt-config").args(proxies))?;
+    host::output(
+        host::as_root("env")
+            .arg(format!("DOWNLOADS={}", downloads.display()))
+            .args(["unshare", "--mount", "mmdebstrap", "--mode=root"])
+            .args(["--variant=apt", "--aptopt=Acquire::Retries \"3\""])
+            .args(proxies.lines().map(|line| format!("--aptopt={line}")))
+            .arg(format!("--architectures={}", arch.debian_name()))
+            .arg(format!("--include={packages}"))
+            .arg(format!("--keyring={}", archive::KEYRING))
+            .args(["--dpkgopt=force-unsafe-io", "--skip=download/empty"])
+            .arg("--dpkgopt=path-exclude=/usr/share/doc/*")
+            .arg("--dpkgopt=path-exclude=/usr/share/locale/*")
+            // Downloads land outside the tree, so they survive an interruption.
+            .arg(format!(
+                "--setup-hook=mkdir -p {archives} && mount --bind \"$DOWNLOADS\" {archives}"
+            ))
+            .arg("--skip=essential/unlink")
+            .arg(format!("--customize-hook=umount {archives}"))
+            .arg("trixie")
+            .arg(tree)
+            .arg(format!("deb {mirror} trixie main")),
+    )?;
+    Ok(())
+}
+
+/// An ext4 image of `tree`, with some room to spare. Its size suits a memory-mapped disk.
+pub fn make_image(tree: &Path, image: &Path, spare_megabytes: u64) -> Result<()> {
+    let usage = host::output(host::as_root("du").arg("-sm").arg(tree))?;
+    let used_megabytes: u64 = usage.split('\t').next().context("no size")?.parse()?;
+    let megabytes = (used_megabytes * 11 / 10 + spare_megabytes).next_multiple_of(128);
+    fs::File::create(image)?.set_len(megabytes << 20)?;
+    let options = ["-q", "-t", "ext4", "-b", "4096", "-O", "^has_journal", "-d"];
+    host::output(host::as_root("mke2fs").args(options).arg(tree).arg(image))?;
+    Ok(())
+}
+
+/// Lets the user delete the cache without sudo.
+fn give_to_user(folder: &Path) -> Result<()> {
+    let owner = rustix::process::geteuid().as_raw().to_string();
+    host::output(host::as_root("chown").args(["-hR", &owner]).arg(folder))?;
+    Ok(())
+}

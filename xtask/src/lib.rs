@@ -1,0 +1,7 @@
+//! The project's tasks, and the lab that they and the scenarios share.
+
+pub mod bench;
+pub mod dist;
+pub mod host;
+pub mod lab;
+pub mod probes;
