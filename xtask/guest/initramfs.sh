@@ -28,7 +28,8 @@ mkdir -p /root/usr/lib/modules /root/lab /root/out
 mount -t ext4 "$modules" /root/usr/lib/modules
 mount -t tmpfs -o mode=755,size=100% lab /root/lab
 mount -t tmpfs -o mode=777,size=100% out /root/out
-tar -xof "$exchange" -C /root/lab
+# The root's own tar stops at the end of the archive; BusyBox's would read the whole disk.
+chroot /root /usr/bin/tar -xof - -b 2048 -C /lab <"$exchange"
 echo "$exchange" >/root/lab/exchange
 umount /proc
 mount --move /dev /root/dev
