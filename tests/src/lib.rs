@@ -1,1 +1,12 @@
-//! Lab scenarios and their workloads.
+//! Workloads for the lab. They draw to a plan, inject its faults, and write down what the kernel or
+//! the compositor told them about each frame. None of them uses any of frametrace's code.
+
+pub mod accomplice;
+pub mod clock;
+pub mod device;
+mod injector;
+pub mod kms;
+pub mod plan;
+pub mod player;
+pub mod truth;
+pub mod wayland;

@@ -22,3 +22,124 @@ start_udev() {
     fi
     udevadm settle
 }
+
+# start_capture NAME [FLAG...]: records NAME.ftr, and returns once the probes are attached.
+start_capture() {
+    local name=$1
+    shift
+    frametrace capture --record "$name.ftr" --format json --output "$name.live.json" "$@" \
+        2>"$name.log" &
+    CAPTURE_PID=$!
+    until grep -qs 'frametrace: tracing' "$name.log"; do
+        if ! kill -0 "$CAPTURE_PID" 2>/dev/null; then
+            cat "$name.log" >&2
+            return 1
+        fi
+        sleep 0.2
+    done
+}
+
+stop_capture() {
+    kill "$CAPTURE_PID"
+    wait "$CAPTURE_PID"
+}
+
+# make_real_time PID...: puts every thread above the workloads' hogs.
+make_real_time() {
+    local pid
+    for pid; do
+        chrt --all-tasks --fifo --pid 10 "$pid"
+    done
+}
+
+# Flips finish in kernel workers, so a hog that starved those would stall every window.
+protect_kernel_workers() {
+    local pid
+    for pid in $(pgrep '^kworker/u'); do
+        chrt --fifo --pid 20 "$pid" || true
+    done
+}
+
+# Each start_COMPOSITOR returns once a window has animated, with COMPOSITOR_PID and WAYLAND_DISPLAY
+# set. Further arguments go to the compositor. Weston also reads WESTON_INI, and Sway SWAY_CONFIG.
+
+prepare_seat() {
+    start_udev
+    mkdir -p "$XDG_RUNTIME_DIR" /tmp/.X11-unix
+    chmod 700 "$XDG_RUNTIME_DIR"
+    if [ ! -e /run/seatd.sock ]; then
+        seatd -l error &
+        disown
+        wait_until test -e /run/seatd.sock
+    fi
+}
+
+await_compositor() {
+    export WAYLAND_DISPLAY=$1
+    wait_until test -S "$XDG_RUNTIME_DIR/$WAYLAND_DISPLAY"
+    client --name warm-up frames=30
+    echo "$COMPOSITOR_PID" >/out/compositor.pid
+}
+
+start_weston() {
+    prepare_seat
+    cat >/tmp/weston.ini <<END
+[shell]
+panel-position=none
+background-color=0xff203040
+startup-animation=none
+close-animation=none
+[input-method]
+path=
+[output]
+name=Virtual-1
+mode=640x480
+${WESTON_INI:-}
+END
+    env -u WAYLAND_DISPLAY weston --backend=drm --renderer=pixman --continue-without-input \
+        --idle-time=0 --config=/tmp/weston.ini --socket=wayland-1 "$@" >>/out/weston.log 2>&1 &
+    COMPOSITOR_PID=$!
+    disown
+    await_compositor wayland-1
+}
+
+start_sway() {
+    prepare_seat
+    cat >/tmp/sway.conf <<END
+output * mode 640x480
+swaybg_command -
+default_border none
+xwayland disable
+${SWAY_CONFIG:-}
+END
+    export SWAYSOCK=$XDG_RUNTIME_DIR/sway.sock
+    env -u WAYLAND_DISPLAY WLR_RENDERER=pixman WLR_LIBINPUT_NO_DEVICES=1 \
+        sway --config /tmp/sway.conf "$@" >>/out/sway.log 2>&1 &
+    COMPOSITOR_PID=$!
+    disown
+    await_compositor wayland-1
+}
+
+# Mutter and KWin need a login session, and so a guest that booted systemd.
+start_session() {
+    start_udev
+    systemd-run --quiet --unit=compositor --uid=root -p PAMName=login -p TTYPath=/dev/tty1 \
+        -p StandardInput=tty -p StandardOutput=append:/out/compositor.log \
+        -E XDG_SESSION_TYPE=wayland -E LP_NUM_THREADS=0 "$@"
+    COMPOSITOR_PID=$(systemctl show --property=MainPID --value compositor)
+    await_compositor wayland-0
+}
+
+start_mutter() {
+    start_session mutter --wayland --display-server --no-x11 "$@"
+}
+
+start_kwin() {
+    start_session kwin_wayland --drm --no-lockscreen --no-global-shortcuts "$@"
+}
+
+stop_compositor() {
+    kill "$COMPOSITOR_PID"
+    wait_until test ! -e "/proc/$COMPOSITOR_PID/fd/0"
+    rm -f "$XDG_RUNTIME_DIR"/wayland-* "$XDG_RUNTIME_DIR/sway.sock"
+}

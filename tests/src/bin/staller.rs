@@ -1,0 +1,55 @@
+//! Stalls another process at seeded times, and writes down when.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use frametrace_tests::accomplice::become_real_time;
+use frametrace_tests::clock::{now_ns, sleep_until, spin_until};
+use frametrace_tests::truth::{self, Stall, Stalls};
+use rustix::process::{Pid, Signal, kill_process};
+
+const MILLISECOND_NS: u64 = 1_000_000;
+
+#[derive(Parser)]
+struct Args {
+    pid: u32,
+    /// How often to stop it with SIGSTOP
+    #[arg(long, default_value_t = 0)]
+    stops: u32,
+    /// How often to starve it, and everything else that is not real-time
+    #[arg(long, default_value_t = 0)]
+    starvations: u32,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    #[arg(long, value_name = "FILE")]
+    truth: PathBuf,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let victim = Pid::from_raw(args.pid.try_into()?).context("no such process")?;
+    let mut random = fastrand::Rng::with_seed(args.seed);
+    let mut stalls = Vec::new();
+    become_real_time()?;
+    for index in 0..args.stops + args.starvations {
+        sleep_until(now_ns() + random.u64(200 * MILLISECOND_NS..300 * MILLISECOND_NS));
+        let (start_ns, starved) = (now_ns(), index >= args.stops);
+        let end_ns = start_ns + random.u64(45 * MILLISECOND_NS..100 * MILLISECOND_NS);
+        if starved {
+            spin_until(end_ns);
+        } else {
+            kill_process(victim, Signal::STOP)?;
+            sleep_until(end_ns);
+            kill_process(victim, Signal::CONT)?;
+        }
+        stalls.push(Stall {
+            start_ns,
+            end_ns,
+            starved,
+        });
+    }
+    sleep_until(now_ns() + 300 * MILLISECOND_NS);
+    let pid = args.pid;
+    truth::write(&args.truth, &Stalls { pid, stalls })
+}

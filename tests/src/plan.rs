@@ -1,0 +1,157 @@
+//! What a workload is to do, written as a list of `STEP=VALUE` words.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+pub const HELP: &str = "\
+Steps:
+  frames=N          Draw N healthy frames
+  until=FILE        Draw healthy frames until the file exists
+  FAULT=N           Draw one frame that is N refreshes late
+  faults=N:FAULT,.. N seeded faults of 1 to 5 refreshes, with 7 to 12 healthy frames before each
+  pause=MS          Sleep with nothing to draw
+  busy=MS           Spin with nothing to draw
+  section=NAME      Label the frames that follow
+  mode=HZ           Change the display's mode (flipper)
+  off=MS            Switch the display off for a while (flipper)
+
+Settings, which last until changed:
+  hold=N            Show each frame for N refreshes
+  rate=FPS          Draw on a timer; 0 follows the display again
+  work=MS[-MS]      Spin for this long in each frame
+  nap=MS[-MS]       Sleep for this long in each frame
+  fence-ms=MS[-MS]  Give each frame a vgem fence of its own that takes this long
+  job-ms=MS[-MS]    Give each frame a labgpu job that takes this long
+  ahead=1           Start each frame without waiting for the one before to be shown
+
+Faults:
+  spin, sleep       The workload itself is slow
+  starve            A real-time process takes the CPU
+  disk              The workload reads /dev/mapper/slow, for as long as that takes
+  own-fence         Its own vgem fence on the buffer is late
+  implicit          Another process holds a vgem fence on the buffer
+  explicit          The same, as IN_FENCE_FD (flipper)
+  array, chain      The same, in a container with a punctual fence of the workload's (flipper)
+  job               Its own labgpu job is long
+  contention        Its labgpu job waits behind another process's";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultKind {
+    Spin,
+    Sleep,
+    Starve,
+    Disk,
+    OwnFence,
+    Implicit,
+    Explicit,
+    Array,
+    Chain,
+    Job,
+    Contention,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub refreshes: u32,
+}
+
+/// Nanoseconds, from which each frame draws its own.
+pub type Span = RangeInclusive<u64>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Frames(u32),
+    Until(PathBuf),
+    Fault(Fault),
+    Pause { duration_ns: u64 },
+    Busy { duration_ns: u64 },
+    Section(String),
+    Mode { refresh_hz: f64 },
+    Off { duration_ns: u64 },
+    Hold(u32),
+    Rate { fps: f64 },
+    Work(Span),
+    Nap(Span),
+    Fence(Span),
+    Job(Span),
+    Ahead(bool),
+}
+
+pub fn parse(words: &[String], random: &mut fastrand::Rng) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    for word in words {
+        parse_word(word, random, &mut steps).with_context(|| format!("bad step `{word}`"))?;
+    }
+    Ok(steps)
+}
+
+fn parse_word(word: &str, random: &mut fastrand::Rng, steps: &mut Vec<Step>) -> Result<()> {
+    let (name, value) = word.split_once('=').context("expected STEP=VALUE")?;
+    let step = match name {
+        "frames" => Step::Frames(value.parse()?),
+        "until" => Step::Until(value.into()),
+        "section" => Step::Section(value.into()),
+        "hold" => Step::Hold(value.parse()?),
+        "work" => Step::Work(span(value)?),
+        "nap" => Step::Nap(span(value)?),
+        "fence-ms" => Step::Fence(span(value)?),
+        "job-ms" => Step::Job(span(value)?),
+        "ahead" => Step::Ahead(value != "0"),
+        "rate" => Step::Rate {
+            fps: value.parse()?,
+        },
+        "mode" => Step::Mode {
+            refresh_hz: value.parse()?,
+        },
+        "pause" => Step::Pause {
+            duration_ns: random.u64(span(value)?),
+        },
+        "busy" => Step::Busy {
+            duration_ns: random.u64(span(value)?),
+        },
+        "off" => Step::Off {
+            duration_ns: random.u64(span(value)?),
+        },
+        "faults" => return seeded_faults(value, random, steps),
+        _ => Step::Fault(Fault {
+            kind: fault_kind(name)?,
+            refreshes: value.parse()?,
+        }),
+    };
+    steps.push(step);
+    Ok(())
+}
+
+fn seeded_faults(value: &str, random: &mut fastrand::Rng, steps: &mut Vec<Step>) -> Result<()> {
+    let (count, kinds) = value.split_once(':').context("expected N:FAULT,..")?;
+    let kinds: Vec<_> = kinds.split(',').map(fault_kind).collect::<Result<_>>()?;
+    let mut order: Vec<_> = kinds.iter().cycle().take(count.parse()?).collect();
+    random.shuffle(&mut order);
+    for &kind in order {
+        let refreshes = random.u32(1..=5);
+        steps.push(Step::Frames(random.u32(7..=12)));
+        steps.push(Step::Fault(Fault { kind, refreshes }));
+    }
+    Ok(())
+}
+
+fn fault_kind(name: &str) -> Result<FaultKind> {
+    match FaultKind::from_str(name, false) {
+        Ok(kind) => Ok(kind),
+        Err(_) => bail!("`{name}` is unknown; see --help"),
+    }
+}
+
+fn span(milliseconds: &str) -> Result<Span> {
+    let ns = |text: &str| anyhow::Ok((text.parse::<f64>()? * 1e6) as u64);
+    let (low, high) = milliseconds
+        .split_once('-')
+        .unwrap_or((milliseconds, milliseconds));
+    Ok(ns(low)?..=ns(high)?)
+}
