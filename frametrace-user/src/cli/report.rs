@@ -1,6 +1,7 @@
 //! `frametrace report`, and the reporting that `capture` shares with it.
 
 mod args;
+mod destination;
 mod reporter;
 
 use std::os::unix::fs::MetadataExt;

@@ -1,18 +1,24 @@
 //! The formats. Each is a view of the same findings, and none computes a verdict of its own.
 
+mod android;
+mod csv;
 mod escape;
 mod frames;
 mod json;
 pub mod output;
+mod perfetto;
 mod table;
 mod text;
-mod words;
+pub mod timestats;
+pub(crate) mod words;
 
 use std::io::{self, Write};
 
+pub(crate) use csv::Csv;
 pub use escape::printable;
 pub(crate) use frames::FrameLines;
 pub use json::write_json;
+pub(crate) use perfetto::Perfetto;
 pub use text::write_text;
 
 use crate::model::Finding;

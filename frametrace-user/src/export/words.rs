@@ -1,6 +1,7 @@
 //! The sentences that the text report and the page share. None of them is escaped yet.
 
 use crate::model::{Phase, Role};
+use crate::stats::budget::Outcome;
 use crate::stats::figure;
 use crate::stats::report::{
     CadenceKind, DisplayReport, FrameFigures, ProcessReport, Report, Sight, Timestamps,
@@ -253,6 +254,20 @@ pub(crate) fn process_remarks(report: &Report, process: &ProcessReport) -> Vec<S
         ));
     }
     remarks
+}
+
+/// One line for each limit of the budget.
+pub(crate) fn budget_lines(report: &Report) -> Vec<String> {
+    let checks = report.budget.iter().flat_map(|budget| &budget.checks);
+    let lines = checks.map(|check| {
+        let outcome = match check.outcome {
+            Outcome::Met => "met",
+            Outcome::Unknown => "cannot be judged",
+            Outcome::Exceeded => "exceeded",
+        };
+        format!("budget {} {outcome}: {}", check.limit, check.summary)
+    });
+    lines.collect()
 }
 
 /// How long the trace ran and what it could see.

@@ -2,6 +2,7 @@
 //! and stalls.
 
 mod aggregator;
+pub mod budget;
 mod cadence;
 mod coverage;
 mod display;

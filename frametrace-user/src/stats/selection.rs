@@ -62,7 +62,11 @@ impl Selection {
     }
 
     pub fn has_process(&self, process: Option<&Process>) -> bool {
-        let is_named = |process| self.processes.iter().any(|wanted| names(wanted, process));
+        let is_named = |process| {
+            self.processes
+                .iter()
+                .any(|wanted| Self::names(wanted, process))
+        };
         self.processes.is_empty() || process.is_some_and(is_named)
     }
 
@@ -76,13 +80,14 @@ impl Selection {
         self.has_process(hitch.blame.culprit.as_deref())
             || victims.any(|victim| self.has_process(Some(victim)))
     }
-}
 
-fn names(wanted: &str, process: &Process) -> bool {
-    let cut = wanted.get(..PROCESS_NAME_BYTES).unwrap_or(wanted);
-    let aliases = [&process.app, &process.unit];
-    process.name == wanted
-        || process.name == cut
-        || wanted.parse() == Ok(process.pid)
-        || aliases.into_iter().flatten().any(|alias| alias == wanted)
+    /// Whether a word from the command line means this process.
+    pub(crate) fn names(wanted: &str, process: &Process) -> bool {
+        let cut = wanted.get(..PROCESS_NAME_BYTES).unwrap_or(wanted);
+        let aliases = [&process.app, &process.unit];
+        process.name == wanted
+            || process.name == cut
+            || wanted.parse() == Ok(process.pid)
+            || aliases.into_iter().flatten().any(|alias| alias == wanted)
+    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::cli::analysis::AnalysisArgs;
 use crate::stats::Selection;
+use crate::stats::budget::Budget;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -15,6 +16,14 @@ pub enum Format {
     Json,
     /// One JSON object for each frame
     Frames,
+    /// A row for each frame, under PresentMon's column names
+    Csv,
+    /// A trace for ui.perfetto.dev
+    Perfetto,
+    /// Android's TimeStats atoms, as global.pb and layers.pb in the --output folder
+    Timestats,
+    /// The same in the layout of dumpsys
+    TimestatsText,
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -32,8 +41,16 @@ pub struct ReportArgs {
     #[arg(long)]
     pub force: bool,
 
+    /// Exit with 3 unless every display and app keeps these limits, as in 'janky<0.5%,p99<20ms'
+    #[arg(long, value_name = "LIMITS")]
+    pub budget: Vec<Budget>,
+
+    /// Keep only the six fullest buckets of each TimeStats histogram, as Android does
+    #[arg(long)]
+    pub android_bucket_cap: bool,
+
     #[command(flatten)]
-    pub selection: SelectionArgs,
+    pub selection: Box<SelectionArgs>,
 
     #[command(flatten)]
     pub analysis: AnalysisArgs,

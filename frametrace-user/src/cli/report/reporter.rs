@@ -1,30 +1,34 @@
 //! Takes events through the engine and the statistics to the chosen format.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
 
 use super::args::{Format, ReportArgs};
+use super::destination::Destination;
 use crate::engine::Engine;
 use crate::event::Event;
-use crate::export::output::OutputFile;
-use crate::export::{self, Exporter, FrameLines, FromReport};
+use crate::export::{Exporter, printable, words};
 use crate::model::Finding;
-use crate::stats::{Aggregator, Progress};
+use crate::stats::budget::{Budget, Outcome};
+use crate::stats::{Aggregator, Progress, Report};
+
+const BUDGET_EXCEEDED: u8 = 3;
+const BUDGET_UNKNOWN: u8 = 4;
 
 /// One report in the making. What it writes depends on the events and the flags alone.
 pub struct Reporter {
+    args: ReportArgs,
     engine: Engine,
     views: Views,
+    out_name: String,
 }
 
 struct Views {
-    format: Format,
     aggregator: Aggregator,
     exporter: Box<dyn Exporter>,
     out: BufWriter<Box<dyn Write>>,
-    out_name: String,
     /// The first failure to write, kept for the end so that a capture's recording is completed.
     written: io::Result<()>,
 }
@@ -37,62 +41,72 @@ impl Reporter {
             .selection
             .selection()
             .unwrap_or_else(|error| error.exit());
-        let (out, out_name): (Box<dyn Write>, _) = match &args.output {
-            Some(path) if path.as_os_str() != "-" => {
-                let file = OutputFile::create(path, args.force)?;
-                (Box::new(file), path.display().to_string())
-            }
-            _ => (Box::new(io::stdout()), "standard output".to_owned()),
-        };
-        let exporter: Box<dyn Exporter> = match args.format {
-            Format::Text => Box::new(FromReport(export::write_text)),
-            Format::Json => Box::new(FromReport(export::write_json)),
-            Format::Frames => Box::new(FrameLines {
-                selection: selection.clone(),
-            }),
-        };
-        let views = Views {
-            format: args.format,
-            aggregator: Aggregator::with_selection(selection),
-            exporter,
-            out: BufWriter::with_capacity(1 << 16, out),
-            out_name,
-            written: Ok(()),
-        };
-        let engine = Engine::new(args.analysis.options());
-        Ok(Self { engine, views })
+        let destination = Destination::open(args, selection.clone())?;
+        Ok(Self {
+            args: args.clone(),
+            engine: Engine::new(args.analysis.options()),
+            views: Views {
+                aggregator: Aggregator::with_selection(selection),
+                exporter: destination.exporter,
+                out: BufWriter::with_capacity(1 << 16, destination.out),
+                written: Ok(()),
+            },
+            out_name: destination.name,
+        })
     }
 
     pub fn push(&mut self, event: Event) {
-        let Self { engine, views } = self;
-        engine.push(event, &mut |finding| views.observe(finding));
+        let views = &mut self.views;
+        self.engine
+            .push(event, &mut |finding| views.observe(finding));
     }
 
     pub fn progress(&self) -> Progress {
         self.views.aggregator.progress()
     }
 
-    /// The pipe has closed or the disk is full; `finish` will say which.
+    /// The pipe has closed or the disk is full, and no budget needs the rest of the events.
     pub fn output_failed(&self) -> bool {
-        self.views.written.is_err()
+        self.views.written.is_err() && self.args.budget.is_empty()
     }
 
     pub fn finish(self) -> anyhow::Result<ExitCode> {
-        let Self { engine, mut views } = self;
-        engine.finish(&mut |finding| views.observe(finding));
-        let report = views.aggregator.report();
+        let (args, mut views) = (self.args, self.views);
+        self.engine.finish(&mut |finding| views.observe(finding));
+        let mut report = views.aggregator.report();
+        let processes_only = !args.selection.process.is_empty();
+        let budget = Budget::joined(&args.budget);
+        report.budget = budget.map(|budget| budget.judge(&report, processes_only));
         let written = views.written.and_then(|()| {
             views.exporter.finish(&report, &mut views.out)?;
             views.out.flush()
         });
-        written.with_context(|| format!("cannot write {}", views.out_name))?;
-        // These formats have no place for a warning.
-        if !matches!(views.format, Format::Text | Format::Json) {
-            for warning in &report.warnings {
-                log::warn!("{}", export::printable(warning));
+        match written {
+            // A reader that has seen enough changes nothing about the budget.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            Err(error) => {
+                return Err(error).with_context(|| format!("cannot write {}", self.out_name));
             }
+            Ok(()) => log_what_is_not_shown(&args, &report),
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(match report.budget.map(|budget| budget.outcome) {
+            None | Some(Outcome::Met) => ExitCode::SUCCESS,
+            Some(Outcome::Exceeded) => ExitCode::from(BUDGET_EXCEEDED),
+            Some(Outcome::Unknown) => ExitCode::from(BUDGET_UNKNOWN),
+        })
+    }
+}
+
+fn log_what_is_not_shown(args: &ReportArgs, report: &Report) {
+    if !matches!(args.format, Format::Text | Format::Json) {
+        for warning in &report.warnings {
+            log::warn!("{}", printable(warning));
+        }
+    }
+    if args.format != Format::Text || args.output.is_some() {
+        for line in words::budget_lines(report) {
+            log::info!("{}", printable(&line));
+        }
     }
 }
 

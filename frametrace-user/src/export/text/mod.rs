@@ -29,7 +29,9 @@ pub fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     for note in &report.notes {
         writeln!(out, "note: {}", printable(note))?;
     }
-    writeln!(out, "{}", words::coverage_line(report))
+    writeln!(out, "{}", words::coverage_line(report))?;
+    let mut budget_lines = words::budget_lines(report).into_iter();
+    budget_lines.try_for_each(|line| writeln!(out, "{}", printable(&line)))
 }
 
 fn write_display(report: &Report, display: &DisplayReport, out: &mut dyn Write) -> io::Result<()> {

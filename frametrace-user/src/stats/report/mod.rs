@@ -13,6 +13,7 @@ pub use hitch::{HitchReport, Pattern, PatternKind, StallReport};
 pub use process::{ProcessDisplay, ProcessReport, ScrollReport, ScrollSpanReport, TroubleCounts};
 
 use super::Summary;
+use super::budget::BudgetReport;
 use crate::model::{Phase, Process};
 
 /// Raised when a field is removed or changes its meaning.
@@ -40,6 +41,7 @@ pub struct Report {
     pub patterns: Vec<Pattern>,
     pub stalls: Vec<StallReport>,
     pub losses: Vec<LossReport>,
+    pub budget: Option<BudgetReport>,
 }
 
 impl Report {

@@ -1,0 +1,214 @@
+//! `--format csv`: a row for each frame, under PresentMon's column names.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+
+use super::{Exporter, printable};
+use crate::model::{Finding, Frame, FrameKind, Phase};
+use crate::stats::{Report, Selection};
+
+/// PresentMon's default columns, after its byte order mark, and then four of our own.
+const HEADER: &str = "\u{feff}Application,ProcessID,SwapChainAddress,PresentRuntime,SyncInterval,\
+    PresentFlags,AllowsTearing,PresentMode,TimeInMs,MsBetweenSimulationStart,MsBetweenPresents,\
+    MsBetweenDisplayChange,MsInPresentAPI,MsRenderPresentLatency,MsUntilDisplayed,\
+    CPUStartTimeInMs,MsBetweenAppStart,MsCPUBusy,MsCPUWait,MsGPULatency,MsGPUTime,MsGPUBusy,\
+    MsGPUWait,MsAnimationError,AnimationTime,MsFlipDelay,MsAllInputToPhotonLatency,\
+    MsClickToPhotonLatency,Display,MissedVsyncs,JankCause,ScrollMissedVsyncs\n";
+
+/// A row waits behind at most this many others for its swap chain's next frame.
+const MOST_WAITING: usize = 4096;
+/// Past this many, every swap chain starts afresh.
+const MOST_CHAINS: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Csv {
+    selection: Selection,
+    trace_start_ns: u64,
+    has_header: bool,
+    chains: FxHashMap<(Option<u64>, u64), Chain>,
+    waiting: VecDeque<Row>,
+    written_rows: usize,
+}
+
+/// What a row needs of its swap chain's past.
+#[derive(Clone, Copy, Default)]
+struct Chain {
+    row: Option<usize>,
+    post_ns: Option<u64>,
+    shown_ns: Option<u64>,
+    shown_start_ns: Option<u64>,
+}
+
+struct Row {
+    frame: Frame,
+    before: Chain,
+    next_start_ns: Option<u64>,
+}
+
+fn swap_chain(frame: &Frame) -> u64 {
+    frame.surface.unwrap_or(frame.display.id.into())
+}
+
+/// When the producer was awake and began the frame.
+fn cpu_start_ns(frame: &Frame) -> Option<u64> {
+    let wake_up_ns = frame.phases.map_or(0, |all| all.duration_ns(Phase::WakeUp));
+    Some(frame.start_ns?.saturating_add(wake_up_ns))
+}
+
+fn between_ms(from_ns: Option<u64>, to_ns: Option<u64>) -> Option<f64> {
+    Some(to_ns?.wrapping_sub(from_ns?).cast_signed() as f64 / 1e6)
+}
+
+/// A spreadsheet would run a cell that starts like a formula, even in quotes.
+fn text_cell(text: &str) -> String {
+    let text = printable(text);
+    match text.trim_start().starts_with(['=', '+', '-', '@']) {
+        true => format!("'{text}"),
+        false => text.into_owned(),
+    }
+}
+
+impl Row {
+    fn cells(&self, trace_start_ns: u64) -> Vec<Option<String>> {
+        let (frame, before, origin_ns) = (&self.frame, &self.before, Some(trace_start_ns));
+        let process = frame.process.as_deref();
+        let mode = match (frame.kind, frame.direct_scanout) {
+            (FrameKind::Display, _) => "Hardware: Legacy Flip",
+            (FrameKind::Surface, true) => "Hardware: Independent Flip",
+            (FrameKind::Surface, false) => "Composed: Flip",
+        };
+        let tearing = frame.post_ns.map(|_| frame.tearing);
+        let identity = [
+            process.map(|process| text_cell(&process.name)),
+            process.map(|process| process.pid.to_string()),
+            Some(format!("0x{:X}", swap_chain(frame))),
+            Some("Other".to_owned()),
+            tearing.map(|tearing| u8::from(!tearing).to_string()),
+            None,
+            tearing.map(|tearing| u8::from(tearing).to_string()),
+            Some(mode.to_owned()),
+        ];
+
+        let start_ns = cpu_start_ns(frame);
+        let display_step_ms = between_ms(before.shown_ns, frame.present_ns);
+        let animation_step_ms = between_ms(before.shown_start_ns, start_ns);
+        let gpu_run_ns = frame.phases.map(|all| all.duration_ns(Phase::GpuRun));
+        let gpu_ms = between_ms(Some(0), gpu_run_ns.filter(|&run_ns| run_ns > 0));
+        let until_ready_ms = between_ms(start_ns, frame.ready_ns);
+        let latency = frame.input.and_then(|input| input.latency);
+        let latency = latency.filter(|latency| !latency.is_lower_bound());
+        let times_ms = [
+            between_ms(origin_ns, frame.post_ns.or(frame.present_ns)),
+            None,
+            between_ms(before.post_ns, frame.post_ns),
+            display_step_ms,
+            None,
+            between_ms(frame.post_ns, frame.ready_ns),
+            between_ms(frame.post_ns, frame.present_ns),
+            between_ms(origin_ns, start_ns),
+            between_ms(start_ns, self.next_start_ns),
+            between_ms(start_ns, frame.post_ns),
+            between_ms(frame.post_ns, self.next_start_ns),
+            until_ready_ms
+                .zip(gpu_ms)
+                .map(|(ready, gpu)| (ready - gpu).max(0.0)),
+            gpu_ms,
+            gpu_ms,
+            None,
+            animation_step_ms
+                .zip(display_step_ms)
+                .map(|(animation, display)| animation - display),
+            between_ms(origin_ns, frame.present_ns.and(start_ns)),
+            None,
+            between_ms(Some(0), latency.map(|latency| latency.latency_ns)),
+            None,
+        ];
+
+        let scroll = frame.input.and_then(|input| input.scroll);
+        let verdict = [
+            Some(text_cell(&frame.display.name)),
+            frame.missed_vsyncs.map(|missed| missed.to_string()),
+            frame
+                .blame
+                .as_ref()
+                .map(|blame| blame.cause.name().to_owned()),
+            scroll.map(|scroll| scroll.missed_vsyncs().to_string()),
+        ];
+        let times = times_ms.map(|time_ms| time_ms.map(|time_ms| format!("{time_ms:.4}")));
+        identity.into_iter().chain(times).chain(verdict).collect()
+    }
+}
+
+impl Csv {
+    pub fn new(selection: Selection) -> Self {
+        Self {
+            selection,
+            ..Self::default()
+        }
+    }
+
+    fn add(&mut self, frame: &Frame) {
+        if self.chains.len() > MOST_CHAINS {
+            self.chains.clear();
+        }
+        let process_key = frame.process.as_ref().map(|process| process.key);
+        let chain = self
+            .chains
+            .entry((process_key, swap_chain(frame)))
+            .or_default();
+        let before = *chain;
+        chain.row = Some(self.written_rows + self.waiting.len());
+        chain.post_ns = frame.post_ns;
+        if frame.present_ns.is_some() {
+            (chain.shown_ns, chain.shown_start_ns) = (frame.present_ns, cpu_start_ns(frame));
+        }
+        let previous = before
+            .row
+            .and_then(|row| row.checked_sub(self.written_rows));
+        if let Some(previous) = previous.and_then(|index| self.waiting.get_mut(index)) {
+            previous.next_start_ns = cpu_start_ns(frame);
+        }
+        self.waiting.push_back(Row {
+            frame: frame.clone(),
+            before,
+            next_start_ns: None,
+        });
+    }
+
+    fn write_rows(&mut self, count: usize, out: &mut dyn Write) -> io::Result<()> {
+        if !std::mem::replace(&mut self.has_header, true) {
+            out.write_all(HEADER.as_bytes())?;
+        }
+        // Through memory, because the crate's own errors would hide a closed pipe.
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        for row in self.waiting.drain(..count) {
+            let cells = row.cells(self.trace_start_ns);
+            writer.write_record(cells.iter().map(|cell| cell.as_deref().unwrap_or("NA")))?;
+        }
+        self.written_rows += count;
+        writer.flush()?;
+        out.write_all(writer.get_ref())
+    }
+}
+
+impl Exporter for Csv {
+    fn observe(&mut self, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+        match finding {
+            Finding::Start { time_ns, .. } => self.trace_start_ns = *time_ns,
+            Finding::Frame(frame) if !frame.cursor_only && self.selection.has_frame(frame) => {
+                self.add(frame);
+            }
+            _ => {}
+        }
+        match self.waiting.len() >= MOST_WAITING {
+            true => self.write_rows(MOST_WAITING / 4, out),
+            false => Ok(()),
+        }
+    }
+
+    fn finish(&mut self, _: &Report, out: &mut dyn Write) -> io::Result<()> {
+        self.write_rows(self.waiting.len(), out)
+    }
+}

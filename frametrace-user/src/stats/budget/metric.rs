@@ -1,0 +1,165 @@
+//! The figures that a budget can limit.
+
+use crate::stats::Summary;
+use crate::stats::report::{FrameFigures, ProcessReport};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unit {
+    Plain,
+    Percent,
+    /// Of active time.
+    PerMinute,
+    Milliseconds,
+}
+
+/// A display or a process, as a budget sees it.
+pub(super) struct Subject<'a> {
+    pub name: String,
+    pub figures: &'a FrameFigures,
+    pub process: Option<&'a ProcessReport>,
+    pub hitches: Option<u64>,
+    pub freezes: Option<u64>,
+    pub stalls: Option<u64>,
+}
+
+pub(super) enum Reading {
+    /// So many, out of so many.
+    Count(u64, u64),
+    /// A figure, and the samples behind it.
+    Value(f64, u64),
+}
+
+#[derive(Debug)]
+pub(super) struct Metric {
+    pub name: &'static str,
+    pub example: &'static str,
+    pub units: &'static [Unit],
+    pub is_minimum: bool,
+    /// Every stream of frames should have it, so one that lacks it makes the outcome unknown.
+    pub is_about_jank: bool,
+    pub least_samples: u64,
+    pub read: fn(&Subject) -> Option<Reading>,
+}
+
+/// Half a second of animation.
+pub(super) const LEAST_FRAMES: u64 = 30;
+const LEAST_INPUTS: u64 = 10;
+
+type Read = fn(&Subject) -> Option<Reading>;
+
+const fn jank(
+    name: &'static str,
+    example: &'static str,
+    units: &'static [Unit],
+    read: Read,
+) -> Metric {
+    Metric {
+        name,
+        example,
+        units,
+        is_minimum: false,
+        is_about_jank: true,
+        least_samples: LEAST_FRAMES,
+        read,
+    }
+}
+
+const fn time(name: &'static str, example: &'static str, least_samples: u64, read: Read) -> Metric {
+    Metric {
+        is_about_jank: false,
+        least_samples,
+        ..jank(name, example, &[Unit::Milliseconds], read)
+    }
+}
+
+fn of(summary: Option<Summary>, pick: fn(Summary) -> f64) -> Option<Reading> {
+    summary.map(|summary| Reading::Value(pick(summary), summary.count))
+}
+
+fn of_judged(count: Option<u64>, subject: &Subject) -> Option<Reading> {
+    Some(Reading::Count(count?, subject.figures.judged_frames()))
+}
+
+const SHARE: &[Unit] = &[Unit::Percent, Unit::Plain, Unit::PerMinute];
+const COUNT: &[Unit] = &[Unit::Plain, Unit::PerMinute];
+
+pub(super) static METRICS: [Metric; 18] = [
+    jank("janky", "janky<0.5%", SHARE, |it| {
+        of_judged(it.figures.janky_frames, it)
+    }),
+    jank("missed", "missed<1%", SHARE, |it| {
+        Some(Reading::Count(
+            it.figures.missed_vsyncs?,
+            it.figures.active_vsyncs?,
+        ))
+    }),
+    jank("hitches", "hitches<2/min", COUNT, |it| {
+        of_judged(it.hitches, it)
+    }),
+    jank("freezes", "freezes<1", COUNT, |it| {
+        of_judged(it.freezes, it)
+    }),
+    jank("deadline_misses", "deadline_misses<1%", SHARE, |it| {
+        Some(Reading::Count(
+            it.figures.deadline_misses?,
+            it.figures.margin_ms?.count,
+        ))
+    }),
+    Metric {
+        is_about_jank: false,
+        ..jank("stalls", "stalls<1", COUNT, |it| {
+            Some(Reading::Count(it.stalls?, it.figures.frames.unwrap_or(0)))
+        })
+    },
+    Metric {
+        is_about_jank: false,
+        ..jank("dropped", "dropped<1%", SHARE, |it| {
+            let dropped = it.figures.dropped_frames?;
+            Some(Reading::Count(dropped, dropped + it.figures.frames?))
+        })
+    },
+    Metric {
+        is_minimum: true,
+        units: &[Unit::Plain],
+        ..time("fps", "fps>58", LEAST_FRAMES, |it| {
+            Some(Reading::Value(
+                it.figures.fps?,
+                it.figures.frame_time_ms?.count,
+            ))
+        })
+    },
+    time("p50", "p50<17ms", LEAST_FRAMES, |it| {
+        of(it.figures.frame_time_ms, |all| all.p50)
+    }),
+    time("p90", "p90<20ms", LEAST_FRAMES, |it| {
+        of(it.figures.frame_time_ms, |all| all.p90)
+    }),
+    time("p95", "p95<20ms", LEAST_FRAMES, |it| {
+        of(it.figures.frame_time_ms, |all| all.p95)
+    }),
+    time("p99", "p99<20ms", LEAST_FRAMES, |it| {
+        of(it.figures.frame_time_ms, |all| all.p99)
+    }),
+    time("max", "max<50ms", LEAST_FRAMES, |it| {
+        of(it.figures.frame_time_ms, |all| all.max)
+    }),
+    time("latency_p50", "latency_p50<30ms", LEAST_FRAMES, |it| {
+        of(it.figures.latency_ms, |all| all.p50)
+    }),
+    time("latency_p99", "latency_p99<50ms", LEAST_FRAMES, |it| {
+        of(it.figures.latency_ms, |all| all.p99)
+    }),
+    time("input_p50", "input_p50<30ms", LEAST_INPUTS, |it| {
+        of(it.process?.input_latency_ms, |all| all.p50)
+    }),
+    time("input_p99", "input_p99<50ms", LEAST_INPUTS, |it| {
+        of(it.process?.input_latency_ms, |all| all.p99)
+    }),
+    Metric {
+        is_about_jank: false,
+        ..jank("scroll_janky", "scroll_janky<2%", SHARE, |it| {
+            let scroll = it.process?.scroll.as_ref()?;
+            Some(Reading::Count(scroll.janky_frames, scroll.frames))
+        })
+    },
+];

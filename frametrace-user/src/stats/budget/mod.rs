@@ -1,0 +1,134 @@
+//! `--budget`: limits such as `janky<0.5%,p99<20ms`, and whether a report keeps them.
+
+mod judge;
+mod metric;
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use metric::{METRICS, Metric, Unit};
+
+/// Far more than there are metrics.
+const MOST_LIMITS: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct Budget {
+    limits: Vec<Limit>,
+}
+
+#[derive(Clone, Debug)]
+struct Limit {
+    text: String,
+    metric: &'static Metric,
+    /// The bound itself is allowed by `<=` and `>=`.
+    inclusive: bool,
+    bound: f64,
+    unit: Unit,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Met,
+    /// Too little was seen.
+    Unknown,
+    Exceeded,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BudgetReport {
+    pub outcome: Outcome,
+    pub checks: Vec<BudgetCheck>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BudgetCheck {
+    pub limit: String,
+    pub outcome: Outcome,
+    /// The display or process that came off worst, and its figure in the limit's unit.
+    pub subject: Option<String>,
+    pub value: Option<f64>,
+    pub summary: String,
+}
+
+impl Budget {
+    /// All the limits of several budgets; `None` if there are none.
+    pub(crate) fn joined(budgets: &[Budget]) -> Option<Budget> {
+        let limits = budgets.iter().flat_map(|budget| budget.limits.clone());
+        let limits: Vec<Limit> = limits.collect();
+        (!limits.is_empty()).then_some(Budget { limits })
+    }
+}
+
+impl FromStr for Budget {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.split(',').count() > MOST_LIMITS {
+            return Err(format!("a budget may have at most {MOST_LIMITS} limits"));
+        }
+        let limits = text.split(',').map(|limit| parse_limit(limit.trim()));
+        limits
+            .collect::<Result<_, _>>()
+            .map(|limits| Self { limits })
+    }
+}
+
+fn parse_limit(text: &str) -> Result<Limit, String> {
+    let Some(at) = text.find(['<', '>']) else {
+        return Err(format!(
+            "{text:?} is not a limit; write one like 'janky<0.5%,p99<20ms', in quotes for the shell"
+        ));
+    };
+    let (name, is_minimum, rest) = (text[..at].trim(), &text[at..=at] == ">", &text[at + 1..]);
+    let Some(metric) = METRICS.iter().find(|metric| metric.name == name) else {
+        let names: Vec<&str> = METRICS.iter().map(|metric| metric.name).collect();
+        return Err(format!(
+            "{name:?} is not a figure; choose from {}",
+            names.join(", ")
+        ));
+    };
+    if is_minimum != metric.is_minimum {
+        let sign = if metric.is_minimum { '>' } else { '<' };
+        return Err(format!("{name} takes `{sign}`, as in {}", metric.example));
+    }
+    let (inclusive, rest) = rest
+        .strip_prefix('=')
+        .map_or((false, rest), |rest| (true, rest));
+    let rest = rest.trim();
+    let digits = rest
+        .find(|c: char| !c.is_ascii_digit() && c != '.')
+        .unwrap_or(rest.len());
+    let number = rest[..digits].parse::<f64>().ok();
+    let unit = match rest[digits..].trim() {
+        "" | "fps" if metric.is_minimum => Some((Unit::Plain, 1.0)),
+        "" => Some((Unit::Plain, 1.0)),
+        "%" => Some((Unit::Percent, 1.0)),
+        "/min" => Some((Unit::PerMinute, 1.0)),
+        "us" => Some((Unit::Milliseconds, 1e-3)),
+        "ms" => Some((Unit::Milliseconds, 1.0)),
+        "s" => Some((Unit::Milliseconds, 1e3)),
+        _ => None,
+    };
+    let unit = unit.filter(|(unit, _)| metric.units.contains(unit));
+    let (Some(number), Some((unit, scale))) = (number.filter(|n| n.is_finite()), unit) else {
+        return Err(format!(
+            "{text:?} needs a number and a unit, as in {}",
+            metric.example
+        ));
+    };
+    if number == 0.0 && !inclusive && !is_minimum {
+        return Err(format!(
+            "{text:?} can never hold; write `<=0` to allow none"
+        ));
+    }
+    Ok(Limit {
+        text: text.split_whitespace().collect(),
+        metric,
+        inclusive,
+        bound: number * scale,
+        unit,
+    })
+}
