@@ -12,8 +12,8 @@ const TASK_COLUMNS: usize = 4;
 const FENCE_COLUMNS: usize = 4;
 
 /// The columns of each kind, by its field number in `Event`; the first holds the time.
-const WIDTHS: [usize; 25] = {
-    let mut widths = [0; 25];
+const WIDTHS: [usize; 31] = {
+    let mut widths = [0; 31];
     widths[0] = 1;
     widths[2] = 5;
     widths[3] = 6 + TASK_COLUMNS + FENCE_COLUMNS;
@@ -31,6 +31,7 @@ const WIDTHS: [usize; 25] = {
     widths[15] = 4;
     widths[16] = 1;
     widths[24] = 2 + TASK_COLUMNS;
+    widths[30] = 2 + TASK_COLUMNS;
     widths
 };
 
@@ -78,7 +79,8 @@ macro_rules! columned_kinds {
 columned_kinds!(
     2 => Vblank, 3 => Commit, 4 => Flip, 5 => Fence, 6 => SurfaceCommit, 7 => CompositorRead,
     8 => FrameCallback, 9 => ClientWake, 10 => BufferRelease, 11 => Feedback, 12 => GpuJob,
-    13 => Input, 14 => InputDelivery, 15 => Delivery, 16 => Watermark, 24 => ThreadSample
+    13 => Input, 14 => InputDelivery, 15 => Delivery, 16 => Watermark, 24 => ThreadSample,
+    30 => InputRead
 );
 
 /// Moves numbers between events and columns.
@@ -294,6 +296,10 @@ impl<C: Coder> Walk<'_, C> {
             Some(Kind::ThreadSample(sample)) => {
                 self.repeat(&mut sample.state);
                 self.task(&mut sample.task);
+            }
+            Some(Kind::InputRead(read)) => {
+                self.repeat(&mut read.connection);
+                self.task(&mut read.task);
             }
             _ => {}
         }
