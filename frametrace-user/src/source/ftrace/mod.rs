@@ -42,7 +42,7 @@ impl<R: Read> Reader<R> {
             return Ok(false);
         };
         if self.text.read(|line| translator.translate(line))? {
-            translator.release(events)?;
+            translator.release(self.text.total_bytes, events)?;
             self.translator = Some(translator);
             return Ok(true);
         }

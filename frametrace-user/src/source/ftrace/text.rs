@@ -112,7 +112,8 @@ pub struct Text<R> {
     /// The start of an unfinished line, kept at the start of the buffer.
     carried_bytes: usize,
     skipping_line: bool,
-    started: bool,
+    /// How much text there has been so far.
+    pub total_bytes: u64,
     /// Why the input ended early, if it did.
     pub damage: Option<io::Error>,
 }
@@ -127,7 +128,7 @@ impl<R: Read> Text<R> {
             buffer: vec![0; MAX_LINE_BYTES + CHUNK_BYTES].into(),
             carried_bytes: 0,
             skipping_line: false,
-            started: false,
+            total_bytes: 0,
             damage: None,
         }
     }
@@ -136,12 +137,13 @@ impl<R: Read> Text<R> {
     pub fn read(&mut self, mut visit: impl FnMut(Line)) -> anyhow::Result<bool> {
         let (filled, more) = self.fill()?;
         let chunk = &self.buffer[..filled];
-        if !std::mem::replace(&mut self.started, true) {
+        if self.total_bytes == 0 {
             let mut formats = OTHER_FORMATS.iter();
             if let Some((_, advice)) = formats.find(|(magic, _)| chunk.starts_with(magic)) {
                 bail!("{advice}");
             }
         }
+        self.total_bytes += (filled - self.carried_bytes) as u64;
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', chunk) {
             let line = &chunk[start..end];

@@ -18,7 +18,7 @@ use crate::event::{self, Coverage, Event, Kind, Session, Warning, Watermark};
 
 /// How far back a loss marker can still void events, and how far out of order lines may be.
 const HOLD_NS: u64 = 10_000_000_000;
-/// Input that has this many bytes of unreadable lines before its first event is not a trace.
+/// Input that has no event in this many bytes is not a trace.
 const MAX_PREAMBLE_BYTES: u64 = 16 << 20;
 const MAX_QUOTE_BYTES: usize = 120;
 
@@ -73,7 +73,6 @@ pub struct Translator {
     lost_display_lines: u64,
     unreadable: Skipped,
     out_of_order: Skipped,
-    preamble_bytes: u64,
     has_tick_clock: bool,
     has_graphics: bool,
     /// `None` until the session has been announced.
@@ -147,15 +146,14 @@ impl Translator {
 
     fn skip_unreadable(&mut self, text: &[u8]) {
         self.unreadable.add(self.line_number, text);
-        self.preamble_bytes += text.len() as u64 + 1;
         if self.gaps.start_ns.is_some() && memmem::find(text, b"drm_vblank").is_some() {
             self.lost_display_lines += 1;
         }
     }
 
     /// Appends the events that no later line can affect.
-    pub fn release(&mut self, events: &mut Vec<Event>) -> anyhow::Result<()> {
-        if self.gaps.start_ns.is_none() && self.preamble_bytes > MAX_PREAMBLE_BYTES {
+    pub fn release(&mut self, read_bytes: u64, events: &mut Vec<Event>) -> anyhow::Result<()> {
+        if self.gaps.start_ns.is_none() && read_bytes > MAX_PREAMBLE_BYTES {
             bail!(self.why_not_a_trace());
         }
         if self.has_graphics && (!self.gaps.start_is_in_doubt() || self.backlog.is_full()) {
