@@ -8,5 +8,6 @@ mod injector;
 pub mod kms;
 pub mod plan;
 pub mod player;
+pub mod scrolled;
 pub mod truth;
 pub mod wayland;
