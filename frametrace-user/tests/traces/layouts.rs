@@ -30,6 +30,7 @@ fn each_layout_gives_the_task_and_the_time() {
         "            game-412     (-------) [001] ..... 63.292601: ",
         "gpu:             game-412   [001] 63.292601: ",
         "game-412 [001] 63.292601: ",
+        "            game-412   [001]-0x9    63.292601: ",
         "            game   412 [001]    63.292601: dma_fence:",
         "            game   412/412   [001]    63.292601: dma_fence:",
         "game 412 63.292601000:          1 dma_fence:",

@@ -56,12 +56,14 @@ fn a_job_is_one_job_whichever_tracepoints_tell_of_it() {
     let without = families.iter().map(|family| (family, false));
     for ([queue, run, done], inits) in with_fence_pair.chain(without) {
         let init = if inits { "dma_fence_init" } else { "other" };
+        // A driver need not be a known one if the scheduler's thread is seen.
+        let hardware = if run == "other:" { "amdgpu" } else { "newgpu" };
         let events = trace(&[
             ("game-7", &fence(init, "drm_sched", 40)),
             ("game-7", &fence(init, "drm_sched", 41)),
             ("game-7", queue),
             ("gfx-190", run),
-            ("gfx-190", &fence(init, "amdgpu", 0)),
+            ("gfx-190", &fence(init, hardware, 0)),
             ("gfx-190", &fence("dma_fence_signaled", "drm_sched", 40)),
             ("pulse-8", &fence("dma_fence_signaled", "amdgpu", 0)),
             ("pulse-8", done),

@@ -54,12 +54,21 @@ struct Work {
     run_ns: u64,
 }
 
+/// When and where a tracepoint fired.
+pub struct Place {
+    pub time_ns: u64,
+    pub cpu: u32,
+    pub tid: u32,
+}
+
 #[derive(Default)]
 pub struct Gpu {
     by_fence: Table<FenceName, Work>,
     by_address: Table<u64, Work>,
     /// By CPU, the job known only by address that was done last, and when.
     just_done: Table<u32, (Work, u64)>,
+    /// The threads that hand jobs to the hardware. The fences that they make are the hardware's.
+    runners: Table<u32, ()>,
     /// Hashes of each ring's name and device; a ring's number is its index plus one.
     rings: Vec<(u64, Option<u64>)>,
     last_serial: u64,
@@ -72,7 +81,7 @@ impl Gpu {
     pub fn observe(
         &mut self,
         point: GpuPoint,
-        (time_ns, cpu): (u64, u32),
+        Place { time_ns, cpu, tid }: Place,
         backlog: &mut Backlog,
         submitter: impl FnOnce(&mut Backlog) -> u32,
     ) {
@@ -83,7 +92,7 @@ impl Gpu {
         };
         match point {
             GpuPoint::FenceCreated(fence) => {
-                if let Some(purpose) = self.purpose(&fence) {
+                if let Some(purpose) = self.purpose(&fence, tid) {
                     let ring = (purpose == Purpose::Job).then_some(Ring {
                         device: b"",
                         name: fence.timeline,
@@ -101,6 +110,7 @@ impl Gpu {
                 self.update(job, Purpose::Job, Some(ring), submit);
             }
             GpuPoint::JobRun(job, ring) => {
+                self.runners.insert(tid, ());
                 self.update(job, Purpose::Job, Some(ring), |work| work.run_ns = time_ns);
             }
             GpuPoint::JobDone(JobName::Address(address)) => {
@@ -126,7 +136,7 @@ impl Gpu {
     }
 
     /// `None` for a fence that marks no process's work.
-    fn purpose(&mut self, fence: &FenceLine) -> Option<Purpose> {
+    fn purpose(&mut self, fence: &FenceLine, tid: u32) -> Option<Purpose> {
         if is_schedulers(fence) {
             // A job's two fences are made one after the other, in neighbouring contexts.
             let scheduled = neighbour(fence.name, -1);
@@ -138,6 +148,7 @@ impl Gpu {
             return Some(Purpose::Scheduled);
         }
         let auxiliary = AUXILIARY_DRIVERS.contains(&fence.driver)
+            || self.runners.get_mut(&tid).is_some()
             || fence.timeline.starts_with(b"CRTC:")
             || fence.timeline.starts_with(b"CONNECTOR:");
         (!auxiliary).then_some(Purpose::Request)

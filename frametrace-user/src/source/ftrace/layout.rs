@@ -123,7 +123,10 @@ fn strip_cpu(text: &[u8]) -> (&[u8], Option<u32>) {
         return (text, None);
     };
     let (head, flags) = (&text[..space], &text[space + 1..]);
-    if let Some(found) = bracketed(head.trim_ascii_end()) {
+    // The flags follow the CPU after a space or, as a raw number, after a dash.
+    let raw_flags = flags.iter().position(|&byte| byte == b'-');
+    let before_flags = raw_flags.map_or(head.trim_ascii_end(), |dash| &text[..space + 1 + dash]);
+    if let Some(found) = bracketed(before_flags) {
         return found;
     }
     // The latency layouts join the CPU to the flags.

@@ -8,7 +8,7 @@ use memchr::memmem;
 use super::backlog::Backlog;
 use super::displays::Displays;
 use super::gaps::{self, Gaps};
-use super::gpu::Gpu;
+use super::gpu::{Gpu, Place};
 use super::layout::{self, Record};
 use super::remark::{self, Remark};
 use super::tasks::Tasks;
@@ -136,7 +136,8 @@ impl Translator {
             Tracepoint::Display(point) => self.displays.observe(point, time_ns, backlog),
             Tracepoint::Gpu(point) => {
                 let submitter = |backlog: &mut _| self.tasks.owner(&record.task, time_ns, backlog);
-                self.gpu.observe(point, (time_ns, cpu), backlog, submitter);
+                let tid = record.task.tid;
+self.gpu.observe(point, Place { time_ns, cpu, tid }, backlog, submitter);
             }
             Tracepoint::Lost { .. } | Tracepoint::Other => return Some(()),
         }
