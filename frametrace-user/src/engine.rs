@@ -1,7 +1,11 @@
 //! The pure engine: events in, findings out, with no clock, no I/O and bounded memory.
 
-use crate::event::Event;
+use crate::event::{Event, Kind, Session};
 use crate::model::Finding;
+use crate::timeline::Timeline;
+use crate::timeline::records::{signed_ns, unsigned_ns};
+use crate::timeline::reorder::Reorder;
+use crate::verdict::Judge;
 
 /// A frame rate that the operator promises.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,17 +53,104 @@ impl Default for Options {
     }
 }
 
+/// How often, in trace time, the engine looks at what is waiting. Stepping on this grid makes the
+/// findings independent of when the source happened to send its watermarks.
+const STEP_NS: i64 = 25_000_000;
+
 /// Judges a stream of events. The same events always give the same findings.
-pub struct Engine {}
+pub struct Engine {
+    reorder: Reorder,
+    stages: Stages,
+}
 
 impl Engine {
-    pub fn new(_options: Options) -> Self {
-        Self {}
+    pub fn new(options: Options) -> Self {
+        let stages = Stages {
+            timeline: Timeline::new(options.ignore_feedback),
+            judge: Judge::new(options),
+            now_ns: None,
+            next_step_ns: 0,
+        };
+        Self {
+            reorder: Reorder::default(),
+            stages,
+        }
     }
 
     /// Takes one event. Findings come out when a watermark lets them.
-    pub fn push(&mut self, _event: Event, _sink: &mut dyn FnMut(&Finding)) {}
+    pub fn push(&mut self, event: Event, sink: &mut dyn FnMut(&Finding)) {
+        self.reorder
+            .push(event, |event| self.stages.observe(event, sink));
+    }
 
     /// Ends the trace and judges what is still waiting.
-    pub fn finish(self, _sink: &mut dyn FnMut(&Finding)) {}
+    pub fn finish(mut self, sink: &mut dyn FnMut(&Finding)) {
+        self.reorder
+            .finish(|event| self.stages.observe(event, sink));
+        self.stages.finish(sink);
+    }
+}
+
+/// What lies behind the reorder window.
+struct Stages {
+    timeline: Timeline,
+    judge: Judge,
+    now_ns: Option<i64>,
+    next_step_ns: i64,
+}
+
+impl Stages {
+    fn observe(&mut self, event: &Event, sink: &mut dyn FnMut(&Finding)) {
+        // A kind from a later release is skipped.
+        let Some(kind) = &event.kind else { return };
+        let time_ns = signed_ns(event.time_ns);
+        if self.now_ns.is_none() {
+            let session = match kind {
+                Kind::Session(session) => (**session).clone(),
+                _ => Session::default(),
+            };
+            sink(&Finding::Start {
+                time_ns: unsigned_ns(time_ns),
+                session,
+            });
+        }
+        // An event that broke its watermark's promise happens now: time never runs backwards.
+        let now_ns = *self
+            .now_ns
+            .insert(self.now_ns.map_or(time_ns, |now_ns| now_ns.max(time_ns)));
+        if now_ns >= self.next_step_ns || self.timeline.is_overfull() {
+            let step_ns = now_ns - now_ns % STEP_NS;
+            self.next_step_ns = step_ns + STEP_NS;
+            self.step(step_ns, sink);
+        }
+        self.judge.observe(event);
+        self.timeline.observe(now_ns, kind, sink);
+        if matches!(kind, Kind::Watermark(_)) {
+            sink(&Finding::Progress {
+                time_ns: unsigned_ns(now_ns),
+            });
+        }
+    }
+
+    fn step(&mut self, now_ns: i64, sink: &mut dyn FnMut(&Finding)) {
+        self.timeline.advance(now_ns, sink);
+        while let Some(flip) = self.timeline.next_settled(now_ns) {
+            self.judge.admit(flip);
+        }
+        self.judge
+            .advance(self.timeline.settled_until_ns(now_ns), sink);
+    }
+
+    fn finish(mut self, sink: &mut dyn FnMut(&Finding)) {
+        let Some(now_ns) = self.now_ns else { return };
+        self.timeline.advance(now_ns, sink);
+        self.timeline.finish(sink);
+        while let Some(flip) = self.timeline.next_settled(i64::MAX) {
+            self.judge.admit(flip);
+        }
+        self.judge.finish(sink);
+        sink(&Finding::Progress {
+            time_ns: unsigned_ns(now_ns),
+        });
+    }
 }

@@ -4,7 +4,7 @@
 //! [findings](model::Finding), with no clock and no I/O. [`stats`] adds those up, and [`export`]
 //! writes them out.
 
-mod agent;
+pub mod agent;
 pub mod cli;
 pub mod engine;
 pub mod export;

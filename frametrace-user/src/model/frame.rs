@@ -155,6 +155,43 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// A frame of which nothing is known yet. Unlike `default`, this allocates nothing.
+    pub(crate) fn unjudged(id: u64, kind: FrameKind, display: Arc<Display>) -> Self {
+        Self {
+            id,
+            kind,
+            display,
+            process: None,
+            role: Role::App,
+            surface: None,
+            shown_by: None,
+            link: None,
+            start_ns: None,
+            post_ns: None,
+            ready_ns: None,
+            latch_ns: None,
+            present_ns: None,
+            sequence: None,
+            phases: None,
+            cadence: Cadence::None,
+            expected_present_ns: None,
+            deadline_ns: None,
+            margin_ns: None,
+            missed_vsyncs: None,
+            blame: None,
+            interval_ns: None,
+            active_vsyncs: 0,
+            queue_depth: 0,
+            stuffed: false,
+            late_acquire: false,
+            early: false,
+            direct_scanout: false,
+            tearing: false,
+            cursor_only: false,
+            input: None,
+        }
+    }
+
     pub fn is_janky(&self) -> bool {
         self.missed_vsyncs.is_some_and(|missed| missed > 0)
     }

@@ -1,1 +1,256 @@
-//! Joins events into frames.
+//! Joins events into flips, each with the commit and the surface frames behind it.
+
+mod clients;
+mod commits;
+mod compositors;
+mod display;
+mod fences;
+mod kms;
+mod link;
+mod processes;
+pub mod records;
+pub mod reorder;
+mod surface;
+mod vsync;
+
+use std::collections::VecDeque;
+
+use self::clients::Clients;
+use self::compositors::Compositors;
+use self::fences::Fences;
+use self::kms::Kms;
+use self::link::Linker;
+use self::processes::Processes;
+use self::records::{Presentation, known_ns, signed_ns, unsigned_ns};
+use crate::event::{self, Kind, ThreadState, Trouble};
+use crate::model::{FenceWork, Finding};
+
+/// How long after a flip its callbacks and feedback are waited for.
+const SETTLE_NS: i64 = 50_000_000;
+/// The same when feedback is owed and the compositor has not been heard from since.
+const FEEDBACK_NS: i64 = 300_000_000;
+/// Past this many unsettled flips, the oldest is settled early.
+const MAX_UNSETTLED: usize = 4096;
+
+#[derive(Default)]
+pub struct Timeline {
+    ignore_feedback: bool,
+    processes: Processes,
+    fences: Fences,
+    compositors: Compositors,
+    clients: Clients,
+    kms: Kms,
+    unsettled: VecDeque<Presentation>,
+}
+
+impl Timeline {
+    pub fn new(ignore_feedback: bool) -> Self {
+        Self {
+            ignore_feedback,
+            ..Self::default()
+        }
+    }
+
+    /// Takes the next event in time order. What needs no verdict goes straight to `sink`.
+    pub fn observe(&mut self, time_ns: i64, kind: &Kind, sink: &mut dyn FnMut(&Finding)) {
+        match kind {
+            Kind::Vblank(vblank) => self
+                .unsettled
+                .extend(self.kms.vblank(time_ns, vblank, sink)),
+            Kind::Delivery(delivery) => self
+                .unsettled
+                .extend(self.kms.delivery(time_ns, delivery, sink)),
+            Kind::Commit(commit) => {
+                let (processes, fences) = (&mut self.processes, &mut self.fences);
+                self.kms.commit(
+                    time_ns,
+                    commit,
+                    processes,
+                    fences,
+                    &mut self.compositors,
+                    sink,
+                );
+            }
+            Kind::Flip(flip) => {
+                self.unsettled
+                    .extend(self.kms.flip(time_ns, flip, &self.fences, sink))
+            }
+            Kind::CommitAbort(abort) => self.kms.abort(time_ns, abort.commit, sink),
+            Kind::Display(display) => self.kms.declare(time_ns, display, sink),
+            Kind::Input(_) => self.kms.input(time_ns),
+
+            Kind::Fence(fence) => self.fence(time_ns, fence, sink),
+            Kind::GpuJob(job) => sink(&Finding::GpuWork(self.fences.finish_job(
+                time_ns,
+                job,
+                &mut self.processes,
+            ))),
+
+            Kind::SurfaceCommit(commit) => {
+                if let Some(trouble) =
+                    self.clients
+                        .commit(time_ns, commit, &mut self.processes, &mut self.fences)
+                {
+                    self.report_trouble(commit.task.unwrap_or_default().pid, trouble, 1, sink);
+                }
+            }
+            Kind::CompositorRead(read) => {
+                let task = read.task.unwrap_or_default();
+                self.compositors.saw_serving(time_ns, &task);
+                self.clients.read(time_ns, read.connection, task.pid);
+            }
+            Kind::FrameCallback(callback) => {
+                self.compositors
+                    .saw_serving(time_ns, &callback.task.unwrap_or_default());
+                let display = self.kms.last_active_display();
+                self.clients
+                    .call_back(time_ns, callback.connection, callback.surface, display);
+            }
+            Kind::ClientWake(wake) => self.clients.wake(time_ns, wake.connection),
+            Kind::BufferRelease(release) => {
+                self.clients
+                    .release(time_ns, release.connection, release.buffer)
+            }
+            Kind::Feedback(feedback) => self.clients.feedback(feedback, self.ignore_feedback),
+            Kind::InputDelivery(input) => self.clients.deliver_input(time_ns, input.connection),
+            Kind::Subsurface(subsurface) => self.clients.subsurface(time_ns, subsurface),
+            Kind::SurfaceGone(gone) => self.clients.destroy(time_ns, gone.connection, gone.surface),
+            Kind::ClientTrouble(trouble) => {
+                self.clients.interrupt(time_ns, trouble.connection);
+                self.report_trouble(trouble.pid, trouble.trouble(), trouble.count, sink);
+            }
+
+            Kind::Process(process) => self.processes.introduce(process),
+            Kind::ProcessExit(exit) => {
+                self.compositors.remove(exit.pid);
+                if let Some(process) = self.processes.exit(exit.pid) {
+                    sink(&Finding::ProcessExit {
+                        time_ns: unsigned_ns(time_ns),
+                        process,
+                    });
+                }
+            }
+            Kind::ThreadSample(sample) => {
+                if matches!(
+                    sample.state(),
+                    ThreadState::Stopped | ThreadState::Uninterruptible
+                ) {
+                    self.processes
+                        .mark_stuck(sample.task.unwrap_or_default().pid, time_ns);
+                }
+            }
+
+            Kind::Coverage(coverage) => {
+                self.kms.cover(coverage);
+                sink(&Finding::Coverage(**coverage));
+            }
+            Kind::Warning(warning) => sink(&Finding::Warning(warning.text.clone())),
+            Kind::Loss(loss) => {
+                let end_ns = signed_ns(loss.until_ns).max(time_ns);
+                self.kms.go_blind(end_ns);
+                let (start_ns, end_ns) = (unsigned_ns(time_ns), unsigned_ns(end_ns));
+                sink(&Finding::Loss {
+                    start_ns,
+                    end_ns,
+                    count: loss.count,
+                });
+            }
+            Kind::Suspend(suspend) => self.kms.go_blind(signed_ns(suspend.until_ns).max(time_ns)),
+            Kind::Session(_) | Kind::Watermark(_) | Kind::InputRead(_) => {}
+        }
+    }
+
+    /// Does what the passing of time calls for, such as reporting a stall.
+    pub fn advance(&mut self, now_ns: i64, sink: &mut dyn FnMut(&Finding)) {
+        self.kms.check_stalls(now_ns, &self.fences, sink);
+        self.kms
+            .expire_deliveries(now_ns - SETTLE_NS, &mut self.unsettled, sink);
+        self.clients.forget_destroyed(self.settled_until_ns(now_ns));
+    }
+
+    /// Ends the trace: what is left of it can be settled.
+    pub fn finish(&mut self, sink: &mut dyn FnMut(&Finding)) {
+        self.kms
+            .expire_deliveries(i64::MAX, &mut self.unsettled, sink);
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.unsettled.len() > MAX_UNSETTLED
+    }
+
+    /// Every flip that completed before this time has been handed on.
+    pub fn settled_until_ns(&self, now_ns: i64) -> i64 {
+        self.unsettled
+            .front()
+            .map_or(now_ns - SETTLE_NS, |flip| flip.completed_ns)
+    }
+
+    /// The oldest flip, once nothing more will be learnt of it.
+    pub fn next_settled(&mut self, now_ns: i64) -> Option<Presentation> {
+        let flip = self.unsettled.front()?;
+        let age_ns = if self.is_overfull() {
+            i64::MAX
+        } else {
+            now_ns - flip.completed_ns
+        };
+        if age_ns < SETTLE_NS.max(flip.period_ns().unwrap_or(0).min(FEEDBACK_NS / 3) * 3) {
+            return None;
+        }
+        let linker = flip.commit.as_ref().and_then(|commit| {
+            let compositor_pid = commit.work.process.as_ref()?.pid;
+            let compositor = self.compositors.get(compositor_pid)?;
+            let (fences, ignore_feedback) = (&self.fences, self.ignore_feedback);
+            Some(Linker {
+                flip,
+                commit,
+                compositor_pid,
+                compositor,
+                fences,
+                ignore_feedback,
+            })
+        });
+        let surfaces = match linker {
+            Some(linker) if age_ns < FEEDBACK_NS && linker.awaits_feedback(&self.clients) => {
+                return None;
+            }
+            Some(linker) => linker.link(&mut self.clients),
+            None => Vec::new(),
+        };
+        self.unsettled
+            .pop_front()
+            .map(|flip| Presentation { surfaces, ..flip })
+    }
+
+    fn fence(&mut self, time_ns: i64, fence: &event::Fence, sink: &mut dyn FnMut(&Finding)) {
+        self.fences.signal(fence.fence, time_ns);
+        let created_ns = known_ns(fence.created_ns).filter(|_| !fence.auxiliary);
+        let work = created_ns.and_then(|created_ns| {
+            let process = self.processes.get(fence.pid)?;
+            Some(FenceWork {
+                process,
+                latency_ns: unsigned_ns(time_ns - created_ns),
+                failed: fence.failed,
+            })
+        });
+        sink(&Finding::Fence {
+            time_ns: unsigned_ns(time_ns),
+            work,
+        });
+    }
+
+    fn report_trouble(
+        &mut self,
+        pid: u32,
+        trouble: Trouble,
+        count: u64,
+        sink: &mut dyn FnMut(&Finding),
+    ) {
+        if let Some(process) = self.processes.get(pid) {
+            sink(&Finding::ClientTrouble {
+                process,
+                trouble,
+                count,
+            });
+        }
+    }
+}

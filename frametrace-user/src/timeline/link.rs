@@ -1,0 +1,248 @@
+//! Ties each surface's buffers to the flip that showed them.
+//!
+//! Presentation feedback settles it where there is any. Otherwise a buffer is shown by the first KMS
+//! commit after the compositor read it, if its fences had signalled and its callback came.
+
+use super::clients::Clients;
+use super::compositors::Compositor;
+use super::fences::Fences;
+use super::records::{KmsCommit, Presentation, SurfaceFrame};
+use super::surface::{Answer, Surface, Waiting};
+use crate::model::Link;
+
+/// Feedback carries the kernel's time, cut to microseconds.
+const SAME_FLIP_NS: i64 = 5_000;
+/// A buffer that has had no answer for this long is on a hidden surface, and is let go.
+const HIDDEN_NS: i64 = 2_000_000_000;
+/// A flip this long after a read is not the compositor's answer to it, unless it calls back.
+const UNRELATED_NS: i64 = 100_000_000;
+/// A surface follows a display that flips while its own has kept it waiting for this long.
+const MOVED_NS: i64 = 250_000_000;
+
+/// One flip by a compositor, some time after it completed.
+pub struct Linker<'a> {
+    pub flip: &'a Presentation,
+    pub commit: &'a KmsCommit,
+    pub compositor_pid: u32,
+    pub compositor: &'a Compositor,
+    pub fences: &'a Fences,
+    pub ignore_feedback: bool,
+}
+
+impl Linker<'_> {
+    /// Whether feedback that may name this flip has yet to come.
+    pub fn awaits_feedback(&self, clients: &Clients) -> bool {
+        let connections = clients.connections.values();
+        let served =
+            connections.filter(|connection| connection.compositor_pid == Some(self.compositor_pid));
+        let mut waiting = served
+            .flat_map(|connection| connection.surfaces.values())
+            .flat_map(|surface| &surface.waiting);
+        // A compositor that has committed again has also answered for this flip.
+        !self.ignore_feedback
+            && !self.compositor_moved_on()
+            && waiting.any(|waiting| {
+                matches!(waiting.answer, Answer::Awaited { .. })
+                    && !waiting.passed_over
+                    && self.was_read(waiting)
+            })
+    }
+
+    pub fn link(&self, clients: &mut Clients) -> Vec<SurfaceFrame> {
+        let mut frames = Vec::new();
+        for (&connection_id, connection) in &mut clients.connections {
+            let served = connection.compositor_pid == Some(self.compositor_pid);
+            for (&surface_id, surface) in &mut connection.surfaces {
+                if surface.waiting.is_empty() {
+                    continue;
+                }
+                let shown = match self.reported(surface) {
+                    Some(position) => Some((position, Link::Reported)),
+                    None if served => self
+                        .inferred(surface)
+                        .map(|position| (position, Link::Inferred)),
+                    None => None,
+                };
+                let key = u64::from(connection_id) << 32 | u64::from(surface_id);
+                frames.extend(
+                    shown.and_then(|(position, link)| self.take(key, surface, position, link)),
+                );
+                self.let_hidden_go(surface);
+            }
+        }
+        frames
+    }
+
+    fn period_ns(&self) -> i64 {
+        self.flip.period_ns().unwrap_or(0)
+    }
+
+    fn compositor_moved_on(&self) -> bool {
+        self.compositor.submits_after(self.flip.completed_ns) > 0
+    }
+
+    fn was_read(&self, waiting: &Waiting) -> bool {
+        waiting
+            .post
+            .read_ns
+            .is_some_and(|read_ns| read_ns <= self.commit.work.post_ns)
+    }
+
+    fn reported(&self, surface: &mut Surface) -> Option<usize> {
+        let at_home = surface
+            .display()
+            .is_none_or(|display| display == self.flip.display.id);
+        let exact = self.presented_within(surface, SAME_FLIP_NS);
+        if exact.is_some() {
+            surface.place_on(self.flip.display.id);
+        }
+        // Some compositors report a time of their own making.
+        exact.or_else(|| {
+            self.presented_within(surface, self.period_ns() / 2)
+                .filter(|_| at_home)
+        })
+    }
+
+    fn presented_within(&self, surface: &Surface, tolerance_ns: i64) -> Option<usize> {
+        surface.waiting.iter().rposition(|waiting| {
+            matches!(waiting.answer, Answer::Presented { present_ns, .. }
+                if (present_ns - self.flip.present_ns).abs() <= tolerance_ns)
+        })
+    }
+
+    fn inferred(&self, surface: &mut Surface) -> Option<usize> {
+        let elsewhere = surface
+            .display()
+            .is_some_and(|display| display != self.flip.display.id);
+        let oldest_read_ns = surface.waiting.front()?.post.read_ns?;
+        if self.commit.cursor_only
+            || (elsewhere && self.commit.work.post_ns - oldest_read_ns < MOVED_NS)
+        {
+            return None;
+        }
+        for (position, waiting) in surface.waiting.iter_mut().enumerate().rev() {
+            if !self.was_read(waiting) || self.is_known_not_shown(waiting) {
+                continue;
+            }
+            if !self.is_acquired(waiting) {
+                waiting.late_acquire = true;
+            } else if self.is_withheld(waiting) {
+                waiting.passed_over = true;
+            } else {
+                if !waiting.post.wants_callback {
+                    surface.vote_for(self.flip.display.id);
+                }
+                return Some(position);
+            }
+        }
+        None
+    }
+
+    fn is_known_not_shown(&self, waiting: &Waiting) -> bool {
+        match waiting.answer {
+            Answer::Discarded => true,
+            // A time that lies far ahead, or that no flip has matched, is on some other clock.
+            Answer::Presented { present_ns, .. } => {
+                (-self.period_ns()..HIDDEN_NS).contains(&(present_ns - self.flip.present_ns))
+            }
+            Answer::NotAsked | Answer::Awaited { .. } => false,
+        }
+    }
+
+    /// A compositor either waits for a buffer's fences, or its own frame does. One that calls back
+    /// before then has taken the buffer all the same.
+    fn is_acquired(&self, waiting: &Waiting) -> bool {
+        let ready_ns = self.fences.ready_ns(&waiting.fences);
+        ready_ns.is_some_and(|ready_ns| ready_ns <= self.commit.work.ready_ns)
+            || waiting
+                .callback_ns
+                .is_some_and(|callback_ns| callback_ns <= self.flip.present_ns)
+    }
+
+    /// Whether the compositor went on without answering, as it does for a hidden surface.
+    fn is_withheld(&self, waiting: &Waiting) -> bool {
+        let awaits_feedback =
+            matches!(waiting.answer, Answer::Awaited { .. }) && !self.ignore_feedback;
+        if awaits_feedback && self.compositor_moved_on() {
+            return true;
+        }
+        if !waiting.post.wants_callback {
+            return waiting.passed_over;
+        }
+        let read_ns = waiting.post.read_ns.unwrap_or(0);
+        let unrelated = waiting.passed_over || self.commit.work.post_ns - read_ns > UNRELATED_NS;
+        match waiting.callback_ns {
+            Some(callback_ns) => {
+                unrelated && callback_ns > self.flip.completed_ns + self.period_ns() / 2
+            }
+            None => unrelated || self.compositor.submits_after(self.flip.completed_ns) >= 2,
+        }
+    }
+
+    fn take(
+        &self,
+        key: u64,
+        surface: &mut Surface,
+        position: usize,
+        link: Link,
+    ) -> Option<SurfaceFrame> {
+        let oldest = surface.waiting.front()?;
+        let was_hidden = surface
+            .waiting
+            .range(..=position)
+            .any(|waiting| waiting.passed_over);
+        let oldest_post_ns = oldest.post.work.post_ns;
+        let resolve = |mut waiting: Waiting| {
+            self.fences.resolve(
+                &waiting.fences,
+                self.flip.present_ns,
+                &mut waiting.post.work,
+            );
+            waiting
+        };
+        let older = surface.waiting.drain(..position).filter(|_| !was_hidden);
+        let dropped = older.map(|waiting| resolve(waiting).post).collect();
+        let shown = resolve(surface.waiting.pop_front()?);
+        // Each frame up to the first one posted after the interruption starts afresh.
+        let interrupted = surface.interrupted_ns.is_some();
+        surface.interrupted_ns = surface
+            .interrupted_ns
+            .filter(|&time_ns| time_ns >= oldest_post_ns);
+        let own_pid = shown.post.work.process.as_ref().map(|process| process.pid);
+        let on_plane = own_pid.is_some() && own_pid == self.commit.scanout_pid;
+        Some(SurfaceFrame {
+            surface: key,
+            dropped,
+            link: if on_plane && link == Link::Inferred {
+                Link::Scanout
+            } else {
+                link
+            },
+            resumes: was_hidden || interrupted,
+            late_acquire: shown.late_acquire,
+            direct_scanout: on_plane
+                || matches!(
+                    shown.answer,
+                    Answer::Presented {
+                        zero_copy: true,
+                        ..
+                    }
+                ),
+            shown: shown.post,
+        })
+    }
+
+    fn let_hidden_go(&self, surface: &mut Surface) {
+        let expired_ns = self.flip.present_ns - HIDDEN_NS;
+        while let Some(oldest) = surface.waiting.front()
+            && oldest
+                .post
+                .read_ns
+                .is_some_and(|read_ns| read_ns < expired_ns)
+            && self.fences.pending(&oldest.fences).is_none()
+        {
+            surface.interrupted_ns = Some(oldest.post.work.post_ns);
+            surface.waiting.pop_front();
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Finds the rhythm in a window of beats.
+
+use super::rhythm::{JITTER_NS, Rhythm};
+use super::{Beat, SLOWEST_CADENCE_NS, mostly, timer};
+use crate::verdict::recent::percentile;
+
+const MIN_FRAMES: usize = 4;
+/// A second hold must come this often before it is a pattern and not a hitch or two.
+const MIN_PATTERN_REPEATS: usize = 3;
+/// Without any rhythm, it takes this many frames, this close together, to call work continuous.
+const MIN_ERRATIC_FRAMES: usize = 12;
+const SLOWEST_ERRATIC_NS: i64 = 50_000_000;
+
+pub fn rhythm(window: &[Beat], period_ns: i64) -> Option<Rhythm> {
+    let holds = intended_holds(window);
+    let median = percentile(&mut holds.clone(), 50)?.max(1);
+    if holds.len() < MIN_FRAMES || i64::from(median) * period_ns > SLOWEST_CADENCE_NS {
+        return None;
+    }
+    // A hitch ends the stretch that must be regular, if enough of it comes first.
+    let spread = 2 + (2.0 * JITTER_NS / period_ns as f64) as u32;
+    let regular = holds
+        .iter()
+        .position(|hold| hold.abs_diff(median) >= spread);
+    let regular = regular
+        .filter(|&frames| frames >= 2 * MIN_FRAMES)
+        .unwrap_or(holds.len());
+    let patterned = pulldown(&holds).filter(|&found| is_deliberate(found, window, period_ns));
+    let patterned = patterned.or_else(|| mixed(&window[..regular], period_ns));
+    patterned
+        .or_else(|| steady(&holds, median))
+        .or_else(|| erratic(window, median, period_ns))
+}
+
+/// A steady rate with two or more holds, if the beats lie on one straight line.
+pub fn mixed(window: &[Beat], period_ns: i64) -> Option<Rhythm> {
+    let holds = intended_holds(window);
+    let median = percentile(&mut holds.clone(), 50)?;
+    let (ratio, wander) = straight_line(&holds);
+    let surplus = |simple: f64| {
+        holds
+            .iter()
+            .map(|&hold| f64::from(hold) - simple)
+            .sum::<f64>()
+            .abs()
+    };
+    let repeats = MIN_PATTERN_REPEATS as f64;
+    // Each slip of a pulldown is half a refresh.
+    let is_own_rate =
+        surplus(f64::from(median)) >= repeats && surplus(ratio.floor() + 0.5) >= repeats / 2.0;
+    let is_straight = wander < 1.15 + JITTER_NS / period_ns as f64;
+    let found = Rhythm::Mixed {
+        ratio,
+        frames: holds.len() as f64,
+    };
+    (ratio > 1.0 && is_own_rate && is_straight && is_deliberate(found, window, period_ns))
+        .then_some(found)
+}
+
+/// Holds forced on the producer teach nothing, if they are what makes the long holds long.
+fn intended_holds(window: &[Beat]) -> Vec<u32> {
+    let forced = mostly(window.iter().filter(|beat| beat.hold > 1), |beat| {
+        beat.forced > 0
+    });
+    window
+        .iter()
+        .map(|beat| beat.hold - if forced { beat.forced } else { 0 })
+        .collect()
+}
+
+/// Full rate with a long hold now and then is either a frame cap or a hitch that recurs. A cap posts
+/// evenly, or is video at five sixths of the refresh rate or less, whose player waits for its turn.
+fn is_deliberate(found: Rhythm, window: &[Beat], period_ns: i64) -> bool {
+    let posts_seen = window.iter().all(|beat| beat.post_interval_ns.is_some());
+    let waits = found.ratio() > 1.18
+        && !mostly(window.iter().filter(|beat| beat.hold > 1), |beat| beat.busy);
+    found.ratio() > 2.0 || !posts_seen || waits || timer::posts_evenly(window, period_ns)
+}
+
+fn pulldown(holds: &[u32]) -> Option<Rhythm> {
+    let sums = || {
+        holds
+            .windows(2)
+            .map(|pair| (pair[0].abs_diff(pair[1]), pair[0].saturating_add(pair[1])))
+    };
+    let mut turns: Vec<u32> = sums()
+        .filter(|&(step, _)| step == 1)
+        .map(|(_, sum)| sum)
+        .collect();
+    let sum = percentile(&mut turns, 50)?;
+    let count = |wanted: (u32, u32)| sums().filter(|&pair| pair == wanted).count();
+    let drift = count((0, sum.saturating_add(1))).abs_diff(count((0, sum - 1)));
+    let alternates = count((1, sum)) >= MIN_PATTERN_REPEATS && count((1, sum)) * 2 > holds.len();
+    // Jitter swaps neighbouring holds, which leaves the running total where it was.
+    let level = count((1, sum)) * 4 >= holds.len() * 3 || straight_line(holds).1 < 1.15;
+    (sum >= 3 && alternates && level && drift < MIN_PATTERN_REPEATS)
+        .then_some(Rhythm::Pulldown { short: sum / 2 })
+}
+
+fn steady(holds: &[u32], median: u32) -> Option<Rhythm> {
+    let share = |wanted: &dyn Fn(u32) -> bool| {
+        holds.iter().filter(|&&hold| wanted(hold)).count() * 100 / holds.len()
+    };
+    // Shorter holds mean that this is a bad patch in something faster, unless longer ones make up
+    // for them at once.
+    let dithers =
+        || share(&|hold| hold.abs_diff(median) <= 1) == 100 && straight_line(holds).1 < 1.5;
+    let plain =
+        share(&|hold| hold.max(1) == median) >= 70 && share(&|hold| hold.max(1) < median) <= 15;
+    (plain || (median > 1 && dithers())).then_some(Rhythm::Steady { hold: median })
+}
+
+fn erratic(window: &[Beat], median: u32, period_ns: i64) -> Option<Rhythm> {
+    let busy = mostly(window.iter(), |beat| beat.busy);
+    let dense = window.len() >= MIN_ERRATIC_FRAMES
+        && i64::from(median) * period_ns <= SLOWEST_ERRATIC_NS
+        && window
+            .iter()
+            .filter(|beat| beat.hold > median.saturating_mul(3))
+            .count()
+            * 8
+            <= window.len();
+    // A hold more or less is only rounding, where the usual hold is long or the producer is not
+    // known to be hurrying.
+    let slack = if busy || median == 1 {
+        median / 4
+    } else {
+        (median / 2).max(1)
+    };
+    (busy || dense).then_some(Rhythm::Erratic { median, slack })
+}
+
+/// The slope of the holds' running total, and how widely the total wanders around that line.
+fn straight_line(holds: &[u32]) -> (f64, f64) {
+    let running = holds.iter().scan(0.0, |total, &hold| {
+        *total += f64::from(hold);
+        Some(*total)
+    });
+    let middle = holds.len() as f64 / 2.0;
+    let points = std::iter::once(0.0)
+        .chain(running)
+        .enumerate()
+        .map(|(index, total)| (index as f64 - middle, total));
+    let (moment, spread) = points.clone().fold((0.0, 0.0), |(moment, spread), (x, y)| {
+        (moment + x * y, spread + x * x)
+    });
+    let slope: f64 = moment / f64::max(spread, f64::MIN_POSITIVE);
+    let residuals = points.map(|(x, y)| y - slope * x);
+    let (low, high) = residuals.fold((f64::MAX, f64::MIN), |(low, high), residual| {
+        (low.min(residual), high.max(residual))
+    });
+    (slope, high - low)
+}

@@ -1,0 +1,320 @@
+//! The rhythm of a stream of frames, and when its next frame is due.
+
+mod fit;
+mod rhythm;
+mod slips;
+mod timed;
+mod timer;
+
+use std::collections::VecDeque;
+
+use self::rhythm::Rhythm;
+use self::slips::Slips;
+use crate::model::Cadence;
+use crate::timeline::records::unsigned_ns;
+
+/// Updates slower than eight a second, such as a blinking cursor's, are not animation.
+const SLOWEST_CADENCE_NS: i64 = 125_000_000;
+/// Frames in a row that make an animation.
+const ANIMATION_FRAMES: usize = 3;
+const MAX_PAST: usize = 32;
+const MAX_AHEAD: usize = 96;
+/// A producer that slows down because it has no time to spare is late for this long, and after
+/// that is taken to have a new rate.
+const OVERLOAD_NS: i64 = 3_000_000_000;
+
+/// A frame as its stream's rhythm sees it: the hold that it ended.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Beat {
+    /// There is no frame before it to compare with, and the other fields are zero.
+    pub opens: bool,
+    /// Refreshes since the frame before.
+    pub hold: u32,
+    pub interval_ns: i64,
+    pub post_interval_ns: Option<i64>,
+    /// The part of the hold that the producer did not choose.
+    pub forced: u32,
+    /// The producer's thread hardly slept.
+    pub busy: bool,
+    pub fence_wait_ns: i64,
+}
+
+#[derive(Clone, Copy)]
+struct Past {
+    beat: Beat,
+    late: bool,
+    /// As they would have been on time.
+    hold: u32,
+    interval_ns: i64,
+}
+
+/// The display and the operator's word, as of one frame.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    pub period_ns: i64,
+    /// Frames are not bound to a grid: variable refresh, or tearing.
+    pub off_grid: bool,
+    pub promised_ns: Option<i64>,
+    pub idle_gap_ns: i64,
+}
+
+/// What the rhythm expected of a frame.
+#[derive(Clone, Copy, Debug)]
+pub struct Due {
+    /// From the present before to the expected one.
+    pub interval_ns: i64,
+    pub missed: u32,
+    pub early: bool,
+    /// A rate that does not divide the refresh rate must slip like this now and then.
+    pub natural: bool,
+    /// Animation leads up to the frame.
+    pub preceded: bool,
+    /// The same animation goes on after it.
+    pub followed: bool,
+    /// Some frame comes soon after it.
+    pub continued: bool,
+}
+
+/// The verdict on a frame, from which the rhythm learns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    OnTime,
+    Late,
+    /// No frame was wanted in the gap before it.
+    Idle,
+}
+
+#[derive(Default)]
+pub struct Tracker {
+    rhythm: Option<Rhythm>,
+    past: VecDeque<Past>,
+    slips: Slips,
+    on_time_run: usize,
+    animating: bool,
+    /// How long frames have been late without a proper break.
+    overloaded_ns: i64,
+    /// The interval of a frame cap close to a steady hold, or of a stream that is off the grid.
+    own_interval_ns: Option<i64>,
+}
+
+impl Tracker {
+    /// `None` if the frame belongs to no rhythm. `ahead` are the beats that follow it.
+    pub fn expect(&mut self, beat: &Beat, ahead: &[Beat], setting: &Setting) -> Option<Due> {
+        if beat.opens {
+            return None;
+        }
+        if setting.off_grid {
+            return self.expect_off_grid(beat, unbroken(ahead, setting), setting);
+        }
+        if let Some(promised_ns) = setting.promised_ns {
+            self.rhythm = Some(Rhythm::promised(promised_ns, setting.period_ns));
+        }
+        if let Some(rhythm) = self.rhythm
+            && beat.forced == 0
+            && !matches!(rhythm, Rhythm::Erratic { .. })
+            && rhythm
+                .holds(&self.past, setting.period_ns)
+                .contains(&beat.hold)
+        {
+            return Some(self.on_time(beat));
+        }
+        let ahead = unbroken(ahead, setting);
+        if setting.promised_ns.is_none() && beat.interval_ns <= setting.idle_gap_ns {
+            self.refit(beat, ahead, setting.period_ns);
+        }
+        let rhythm = self.rhythm?;
+        let holds = rhythm.holds(&self.past, setting.period_ns);
+        let Some(missed) = beat
+            .hold
+            .checked_sub(*holds.end())
+            .filter(|&missed| missed > 0)
+        else {
+            return Some(Due {
+                early: beat.hold < *holds.start(),
+                ..self.on_time(beat)
+            });
+        };
+        Some(Due {
+            interval_ns: i64::from(*holds.end()) * setting.period_ns,
+            missed,
+            early: false,
+            natural: beat.forced == 0 && self.is_natural(rhythm, missed, beat, ahead, setting),
+            preceded: self.animating,
+            followed: goes_on(ahead, |beat| beat.hold <= rhythm.longest_hold()),
+            continued: !ahead.is_empty(),
+        })
+    }
+
+    pub fn learn(&mut self, beat: &Beat, due: Option<Due>, outcome: Outcome) {
+        let Some(due) = due.filter(|_| outcome != Outcome::Idle) else {
+            let mut past = std::mem::take(&mut self.past);
+            past.clear();
+            *self = Self {
+                past,
+                ..Self::default()
+            };
+            return;
+        };
+        let late = outcome == Outcome::Late;
+        self.slips.count(due.missed, late);
+        if late {
+            self.on_time_run = 0;
+            self.overloaded_ns = self.overloaded_ns.saturating_add(beat.interval_ns);
+        } else {
+            self.on_time_run += 1;
+            if self.on_time_run >= ANIMATION_FRAMES {
+                (self.animating, self.overloaded_ns) = (true, 0);
+            }
+        }
+        let (hold, interval_ns) = match late {
+            true => (beat.hold.saturating_sub(due.missed), due.interval_ns),
+            false => (beat.hold, beat.interval_ns),
+        };
+        if let Some(rhythm) = &mut self.rhythm {
+            rhythm.absorb(hold);
+        }
+        if self.past.len() >= MAX_PAST {
+            self.past.pop_front();
+        }
+        self.past.push_back(Past {
+            beat: *beat,
+            late,
+            hold,
+            interval_ns,
+        });
+    }
+
+    pub fn cadence(&self, setting: &Setting) -> Cadence {
+        if let Some(promised_ns) = setting.promised_ns {
+            return Cadence::Expected {
+                interval_ns: unsigned_ns(promised_ns),
+            };
+        }
+        match (self.rhythm, self.own_interval_ns.map(unsigned_ns)) {
+            (_, Some(interval_ns)) if setting.off_grid => Cadence::Variable { interval_ns },
+            (Some(Rhythm::Steady { hold }), Some(interval_ns)) => Cadence::Mixed {
+                interval_ns,
+                short_hold: hold,
+            },
+            (Some(rhythm), _) => rhythm.cadence(setting.period_ns, self.slips.has_slipped()),
+            (None, _) => Cadence::None,
+        }
+    }
+
+    fn on_time(&self, beat: &Beat) -> Due {
+        Due {
+            interval_ns: beat.interval_ns,
+            missed: 0,
+            early: false,
+            natural: false,
+            preceded: self.animating,
+            followed: true,
+            continued: true,
+        }
+    }
+
+    /// Takes up another rhythm if this frame and those after it keep one.
+    fn refit(&mut self, beat: &Beat, ahead: &[Beat], period_ns: i64) {
+        let window: Vec<Beat> = std::iter::once(beat).chain(ahead).copied().collect();
+        let adoptable = |found: &Rhythm| self.may_adopt(*found, &window);
+        let found = fit::rhythm(&window, period_ns)
+            .filter(adoptable)
+            .or_else(|| {
+                // A rate close to a simple one shows its pattern only over a longer stretch.
+                let longer: Vec<Beat> = self
+                    .past
+                    .iter()
+                    .map(|past| past.beat)
+                    .chain(window.iter().copied())
+                    .collect();
+                fit::mixed(&longer, period_ns).filter(adoptable)
+            });
+        let erratic = |rhythm| matches!(rhythm, Some(Rhythm::Erratic { .. }));
+        if found.is_some() {
+            if !(erratic(found) && erratic(self.rhythm)) {
+                (self.slips, self.own_interval_ns) = (Slips::default(), None);
+                self.past.clear();
+            }
+            self.rhythm = found;
+        }
+    }
+
+    fn may_adopt(&self, found: Rhythm, window: &[Beat]) -> bool {
+        let Some(current) = self.rhythm else {
+            return true;
+        };
+        let slower = found.ratio() > current.ratio();
+        let long_beats = window
+            .iter()
+            .filter(|beat| beat.hold > current.longest_hold());
+        if slower && self.overloaded_ns < OVERLOAD_NS && mostly(long_beats, |beat| beat.busy) {
+            return false;
+        }
+        let first_hold = window.first().map_or(0, |beat| beat.hold - beat.forced);
+        let differs = (found.ratio() - current.ratio()).abs() * window.len() as f64 > 1.5;
+        match (current, found) {
+            (Rhythm::Erratic { .. }, _) => true,
+            (_, Rhythm::Erratic { .. }) => {
+                differs && !mostly(window.iter(), |beat| current.admits(beat.hold))
+            }
+            (Rhythm::Steady { .. } | Rhythm::Pulldown { .. }, Rhythm::Mixed { .. }) => {
+                found.admits(first_hold)
+            }
+            _ => differs && found.admits(first_hold),
+        }
+    }
+
+    fn is_natural(
+        &mut self,
+        rhythm: Rhythm,
+        missed: u32,
+        beat: &Beat,
+        ahead: &[Beat],
+        setting: &Setting,
+    ) -> bool {
+        let period_ns = setting.period_ns;
+        if let Some(timer_ns) = timer::interval_ns(&self.past, beat, ahead, period_ns) {
+            let keeps_promise = setting
+                .promised_ns
+                .is_none_or(|promised_ns| timer_ns <= promised_ns + promised_ns / 100);
+            let natural = keeps_promise
+                && timer::explains(timer_ns, beat, self.slips.frames_since_any(), period_ns);
+            let steady_ns = rhythm.ratio() * period_ns as f64;
+            if natural && timer_ns as f64 > steady_ns * 1.005 {
+                self.own_interval_ns = Some(timer_ns);
+            }
+            return natural;
+        }
+        let usually_busy = mostly(self.past.iter(), |past| past.beat.busy);
+        missed == 1
+            && (usually_busy || !beat.busy)
+            && self
+                .slips
+                .is_natural(rhythm, &self.past, beat, ahead, period_ns)
+    }
+}
+
+/// The beats up to the first idle gap or new epoch.
+fn unbroken<'a>(ahead: &'a [Beat], setting: &Setting) -> &'a [Beat] {
+    let ahead = &ahead[..ahead.len().min(MAX_AHEAD)];
+    let end = ahead
+        .iter()
+        .position(|beat| beat.opens || beat.interval_ns > setting.idle_gap_ns);
+    &ahead[..end.unwrap_or(ahead.len())]
+}
+
+/// Whether an animation goes on: a run of frames keeps its pace, or most of the next few do.
+fn goes_on(ahead: &[Beat], keeps_pace: impl Fn(&Beat) -> bool) -> bool {
+    ahead
+        .windows(ANIMATION_FRAMES)
+        .any(|run| run.iter().all(&keeps_pace))
+        || ahead.iter().take(8).filter(|beat| keeps_pace(beat)).count() >= 5
+}
+
+/// Whether there are any items, and at least two thirds of them pass.
+fn mostly<T>(items: impl Iterator<Item = T>, passes: impl Fn(T) -> bool) -> bool {
+    let (all, passed) = items.fold((0, 0), |(all, passed), item| {
+        (all + 1, passed + usize::from(passes(item)))
+    });
+    all > 0 && passed * 3 >= all * 2
+}

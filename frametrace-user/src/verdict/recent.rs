@@ -1,0 +1,38 @@
+//! What is usual for a quantity, going by its latest values.
+
+const KEPT: usize = 32;
+
+#[derive(Clone, Default)]
+pub struct Recent {
+    values_ns: [i64; KEPT],
+    count: usize,
+    next: usize,
+}
+
+impl Recent {
+    pub fn push(&mut self, value_ns: i64) {
+        self.values_ns[self.next] = value_ns;
+        self.next = (self.next + 1) % KEPT;
+        self.count = KEPT.min(self.count + 1);
+    }
+
+    pub fn median(&self) -> Option<i64> {
+        self.percentile(50)
+    }
+
+    /// As high as it usually gets: a stray value or two do not count.
+    pub fn high(&self) -> Option<i64> {
+        self.percentile(94)
+    }
+
+    fn percentile(&self, percent: usize) -> Option<i64> {
+        let mut values_ns = self.values_ns;
+        percentile(&mut values_ns[..self.count], percent)
+    }
+}
+
+/// Reorders `values`.
+pub fn percentile<T: Copy + Ord>(values: &mut [T], percent: usize) -> Option<T> {
+    let rank = values.len().checked_sub(1)? * percent / 100;
+    Some(*values.select_nth_unstable(rank).1)
+}

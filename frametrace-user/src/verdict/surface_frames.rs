@@ -1,0 +1,457 @@
+//! Judges the frames of one surface.
+
+use super::cadence::{Beat, Outcome, Setting};
+use super::phases::{self, Life};
+use super::recent::Recent;
+use super::stream::{Lateness, Mark, Stream, Turn};
+use super::suspect::{Suspect, Wait};
+use super::thread_time::{Spent, UsualSpent};
+use crate::model::{Cause, Evidence, Frame, Role};
+use crate::timeline::records::{KmsCommit, Presentation, SurfaceFrame, unsigned_ns};
+
+/// What the surface's on-time frames look like. An offset is a time less the frame's present time,
+/// so that higher is later.
+#[derive(Default)]
+struct Usual {
+    /// Less the present time of the frame before.
+    gate_offset: Recent,
+    post_offset: Recent,
+    submit_offset: Recent,
+    fence_wait: Recent,
+    unread: Recent,
+    /// From a buffer being ready to the compositor's KMS commit.
+    latch_wait: Recent,
+    app: UsualSpent,
+    compositor: UsualSpent,
+    /// The surface's latch point, as of its last on-time frame.
+    latch_offset_ns: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct SurfaceFrames {
+    pub stream: Stream,
+    usual: Usual,
+    /// The present times of its last few frames, newest first.
+    presents_ns: [i64; 4],
+    /// Whether each of its last two frames asked for a callback, newest first.
+    wanted_callbacks: [bool; 2],
+}
+
+/// One surface frame, with the flip that showed it.
+#[derive(Clone, Copy)]
+pub struct Shown<'a> {
+    pub flip: &'a Presentation,
+    pub commit: &'a KmsCommit,
+    pub surface: &'a SurfaceFrame,
+}
+
+/// The stages of a frame since the one before.
+struct Stages {
+    /// When the app could begin.
+    gate_ns: i64,
+    fence_wait_ns: i64,
+    unread_ns: i64,
+    latch_wait_ns: i64,
+    app: Option<Spent>,
+    compositor: Option<Spent>,
+}
+
+impl Shown<'_> {
+    fn stages(&self, previous: &Mark) -> Stages {
+        let offer = self.surface.first_offer();
+        let gate_ns = offer
+            .gate_ns
+            .or(previous.post_ns)
+            .unwrap_or(offer.work.post_ns);
+        Stages {
+            gate_ns,
+            fence_wait_ns: offer.work.ready_ns - offer.work.post_ns,
+            unread_ns: offer
+                .read_ns
+                .map_or(0, |read_ns| read_ns - offer.work.post_ns),
+            latch_wait_ns: (self.commit.work.post_ns - offer.work.ready_ns).max(0),
+            app: Spent::between(previous.clock, offer.work.clock, gate_ns),
+            compositor: Spent::between(previous.compositor_clock, self.commit.main_clock, 0),
+        }
+    }
+
+    /// Whether the compositor was still at work on this frame when the vsync before went by.
+    fn composition_overran(&self, period_ns: i64) -> bool {
+        let passed_ns = self.flip.present_ns - period_ns;
+        self.commit.latch_ns < passed_ns - period_ns / 8
+            && self.commit.work.ready_ns > passed_ns - period_ns / 8
+    }
+}
+
+impl SurfaceFrames {
+    pub fn admit(&mut self, shown: Shown) {
+        let mark = Mark::new(shown.flip, Some(&shown.surface.shown.work));
+        let usual = &self.usual;
+        self.stream.admit(
+            mark,
+            shown.flip.period_ns(),
+            shown.surface.resumes,
+            |beat, previous| {
+                let stages = shown.stages(previous);
+                beat.busy = stages.app.is_some_and(|spent| spent.is_busy());
+                beat.fence_wait_ns = stages.fence_wait_ns;
+                // Posts that were dropped make the rest look uneven, or slower than they were.
+                if !shown.surface.dropped.is_empty() {
+                    beat.post_interval_ns = previous
+                        .post_ns
+                        .map(|post_ns| shown.surface.first_offer().work.post_ns - post_ns);
+                }
+                if let Some(period_ns) = shown.flip.period_ns().filter(|_| beat.hold > 1) {
+                    beat.forced = usual.forced(shown, &stages, beat, period_ns);
+                }
+            },
+        );
+    }
+
+    /// `hold_up` is what delayed the flip after the compositor had committed it.
+    pub fn judge(
+        &mut self,
+        shown: Shown,
+        hold_up: Option<&Suspect>,
+        setting: Option<&Setting>,
+        idle_gap_ns: i64,
+        frame: &mut Frame,
+    ) -> Option<Lateness> {
+        let turn = self.stream.next_turn(setting);
+        let stages = turn.previous.map(|previous| shown.stages(&previous));
+        let mut lateness = None;
+        if let Some(setting) = setting {
+            let mut outcome = Outcome::OnTime;
+            if let Some((previous, stages)) = turn.previous.as_ref().zip(stages.as_ref()) {
+                (outcome, lateness) = self.judge_gap(&Case {
+                    shown,
+                    turn: &turn,
+                    previous,
+                    stages,
+                    hold_up,
+                    setting,
+                });
+                if lateness.is_none() && outcome == Outcome::OnTime && turn.due.is_some() {
+                    self.usual.learn(shown, previous, stages);
+                }
+            }
+            self.stream
+                .conclude(&turn, outcome, lateness.as_ref(), setting, frame);
+            self.fill_deadline(shown, frame);
+        } else {
+            self.stream.pass(&turn, idle_gap_ns, frame);
+        }
+        self.fill_life(shown, &turn, stages.as_ref(), frame);
+        self.wanted_callbacks = [shown.surface.shown.wants_callback, self.wanted_callbacks[0]];
+        lateness
+    }
+
+    fn judge_gap(&self, case: &Case) -> (Outcome, Option<Lateness>) {
+        let Case {
+            shown,
+            turn,
+            setting,
+            ..
+        } = *case;
+        let mut outcome = Outcome::OnTime;
+        if let Some(expected_ns) = turn.overdue_since_ns() {
+            let suspect = self.usual.first_late_stage(case, expected_ns);
+            // An app that stops asking for callbacks has said that its animation is over.
+            let signed_off = self.wanted_callbacks == [false, true]
+                && suspect.wait == Wait::Producer
+                && setting.promised_ns.is_none();
+            let lateness;
+            (outcome, lateness) = match signed_off {
+                true => (Outcome::Idle, None),
+                false => turn.judge_gap(suspect, Some(&shown.surface.first_offer().work), setting),
+            };
+            if lateness.is_some() {
+                return (outcome, lateness);
+            }
+        }
+        let in_rhythm = turn.due.is_some() && outcome == Outcome::OnTime;
+        (
+            outcome,
+            if in_rhythm {
+                None
+            } else {
+                self.usual.judge_alone(case)
+            },
+        )
+    }
+
+    fn fill_deadline(&self, shown: Shown, frame: &mut Frame) {
+        let own_offset_ns = shown.commit.latch_ns - shown.flip.present_ns;
+        let ready_ns = shown.surface.first_offer().work.ready_ns;
+        let deadline_ns = match frame.expected_present_ns.filter(|_| frame.is_janky()) {
+            Some(expected_ns) => {
+                expected_ns as i64 + self.usual.latch_offset_ns.unwrap_or(own_offset_ns)
+            }
+            None => shown.commit.latch_ns.max(ready_ns),
+        };
+        (frame.deadline_ns, frame.margin_ns) =
+            (Some(unsigned_ns(deadline_ns)), Some(deadline_ns - ready_ns));
+    }
+
+    fn fill_life(&mut self, shown: Shown, turn: &Turn, stages: Option<&Stages>, frame: &mut Frame) {
+        let (post, present_ns) = (&shown.surface.shown, shown.flip.present_ns);
+        let late = frame.is_janky() && frame.interval_ns.is_some();
+        let spent = stages.and_then(|stages| stages.app);
+        // A buffer that replaced others was begun when the last of them was posted.
+        let replaced_ns = shown
+            .surface
+            .dropped
+            .last()
+            .filter(|_| !late)
+            .map(|dropped| dropped.work.post_ns);
+        let gate_ns = replaced_ns.or(stages.map(|stages| stages.gate_ns));
+        let mut start_ns = phases::start_ns(
+            gate_ns,
+            post.work.post_ns,
+            spent,
+            late,
+            shown.flip.period_ns().unwrap_or(0),
+        );
+        let woke_ns = post
+            .woke_ns
+            .unwrap_or(start_ns)
+            .max(start_ns + spent.map_or(0, |spent| spent.runqueue_ns));
+        if late
+            && let Some((previous, offset_ns)) = turn.previous.zip(self.usual.gate_offset.high())
+        {
+            // A callback that came late is part of the frame's wake-up delay.
+            start_ns = start_ns.min(previous.present_ns + offset_ns);
+        }
+        let latch_ns = shown.commit.latch_ns.max(post.read_ns.unwrap_or(0));
+        Life {
+            start_ns,
+            woke_ns,
+            latch_ns,
+            composed_ns: shown.commit.work.ready_ns,
+            present_ns,
+        }
+        .fill(&post.work, frame);
+        frame.latch_ns = Some(unsigned_ns(latch_ns));
+
+        let on_their_way = self
+            .presents_ns
+            .iter()
+            .filter(|&&earlier_ns| earlier_ns > post.work.post_ns);
+        frame.queue_depth = on_their_way.count() as u32;
+        frame.stuffed = turn
+            .previous
+            .and_then(|previous| previous.latch_ns)
+            .is_some_and(|latch_ns| post.work.ready_ns < latch_ns);
+        self.presents_ns.rotate_right(1);
+        self.presents_ns[0] = present_ns;
+    }
+}
+
+/// One surface frame up for judgement.
+#[derive(Clone, Copy)]
+struct Case<'a> {
+    shown: Shown<'a>,
+    turn: &'a Turn,
+    previous: &'a Mark,
+    stages: &'a Stages,
+    hold_up: Option<&'a Suspect>,
+    setting: &'a Setting,
+}
+
+impl Usual {
+    fn learn(&mut self, shown: Shown, previous: &Mark, stages: &Stages) {
+        let (offer, present_ns) = (shown.surface.first_offer(), shown.flip.present_ns);
+        offer
+            .gate_ns
+            .into_iter()
+            .for_each(|gate_ns| self.gate_offset.push(gate_ns - previous.present_ns));
+        self.post_offset.push(offer.work.post_ns - present_ns);
+        self.submit_offset
+            .push(shown.commit.work.post_ns - present_ns);
+        self.fence_wait.push(stages.fence_wait_ns);
+        self.unread.push(stages.unread_ns);
+        self.latch_wait.push(stages.latch_wait_ns);
+        stages
+            .app
+            .into_iter()
+            .for_each(|spent| self.app.push(spent));
+        stages
+            .compositor
+            .into_iter()
+            .for_each(|spent| self.compositor.push(spent));
+        self.latch_offset_ns = Some(shown.commit.latch_ns - present_ns);
+    }
+
+    /// The refreshes of a long hold that the app did not choose.
+    fn forced(&self, shown: Shown, stages: &Stages, beat: &Beat, period_ns: i64) -> u32 {
+        let own_ns = shown.surface.first_offer().work.post_ns - stages.gate_ns;
+        let paused_ns = stages.app.map_or(own_ns, |spent| spent.asleep_ns);
+        let held_by_fence =
+            paused_ns < period_ns / 2 && own_ns < period_ns && stages.fence_wait_ns > period_ns / 4;
+        let held_by_compositor = own_ns < period_ns / 2
+            && (stages.unread_ns > period_ns || shown.composition_overran(period_ns));
+        if held_by_fence || held_by_compositor {
+            return beat.hold - 1;
+        }
+        let growth_ns = self
+            .fence_wait
+            .high()
+            .map_or(0, |usual_ns| stages.fence_wait_ns - usual_ns);
+        u32::try_from((growth_ns + period_ns / 2) / period_ns).unwrap_or(0)
+    }
+
+    /// Of the stages that ran over, the one that did so by most. Waiting for a late stage is nobody's
+    /// fault: an app is late only by as much as it added to its callback's lateness.
+    fn first_late_stage(&self, case: &Case, expected_ns: i64) -> Suspect {
+        let Case {
+            shown,
+            previous,
+            stages,
+            setting,
+            ..
+        } = *case;
+        let (offer, period_ns) = (shown.surface.first_offer(), setting.period_ns);
+        let gate_late_ns = offer
+            .gate_ns
+            .zip(self.gate_offset.high())
+            .map_or(0, |(gate_ns, usual_ns)| {
+                (gate_ns - previous.present_ns - usual_ns).max(0)
+            });
+        let app_ns = match self.post_offset.high() {
+            Some(usual_ns) => offer.work.post_ns - expected_ns - usual_ns - gate_late_ns,
+            None => offer.work.post_ns - stages.gate_ns - period_ns / 2,
+        };
+        let fence_ns = stages.fence_wait_ns - self.fence_wait.median().unwrap_or(0);
+        // A buffer that was as punctual as those that made it leaves all the delay to the compositor.
+        let in_time = (app_ns + gate_late_ns).max(0) + fence_ns.max(0) < period_ns / 16;
+        let commit_late_ns = shown.commit.work.post_ns
+            - expected_ns
+            - self.submit_offset.median().unwrap_or(-period_ns / 2);
+        let held_ns = self.compositor_wait_ns(stages, period_ns).max(if in_time {
+            commit_late_ns
+        } else {
+            0
+        });
+
+        let growth = stages.app.map(|spent| self.app.growth(spent));
+        let app = Suspect::thread(
+            &offer.work,
+            Role::App,
+            growth,
+            previous.post_ns.unwrap_or(0),
+            app_ns,
+        );
+        let fence = offer
+            .work
+            .fence
+            .is_some()
+            .then(|| Suspect::fence(&offer.work, Role::App, fence_ns));
+        let compositor = self.compositor_suspect(case, gate_late_ns, held_ns);
+        // An app's fence that the compositor passed on to KMS is already counted.
+        let suspects = [case.hold_up.cloned(), Some(compositor), fence, Some(app)];
+        let worst = suspects
+            .into_iter()
+            .flatten()
+            .max_by_key(|suspect| suspect.excess_ns);
+        worst
+            .filter(|suspect| suspect.excess_ns > 0)
+            .unwrap_or_else(Suspect::nobody)
+    }
+
+    /// How much longer than it should the compositor left a buffer unread or unused. A buffer that
+    /// just misses one repaint waits a whole period for the next.
+    fn compositor_wait_ns(&self, stages: &Stages, period_ns: i64) -> i64 {
+        let unread_ns = stages.unread_ns - self.unread.high().unwrap_or(0) - period_ns / 4;
+        let unused_ns =
+            stages.latch_wait_ns - self.latch_wait.high().unwrap_or(0).max(period_ns * 11 / 10);
+        unread_ns.max(unused_ns).max(0)
+    }
+
+    fn compositor_suspect(&self, case: &Case, gate_late_ns: i64, held_ns: i64) -> Suspect {
+        let Case {
+            shown,
+            previous,
+            stages,
+            setting,
+            ..
+        } = *case;
+        let excess_ns = gate_late_ns + held_ns;
+        // A compositor sleeps most of the time, so its sleep counts only where nothing else can
+        // account for the delay.
+        let growth = stages.compositor.map(|spent| {
+            let growth = self.compositor.growth(spent);
+            let overran = shown.composition_overran(setting.period_ns);
+            let unexplained_ns = excess_ns
+                - growth.busy_ns().max(0)
+                - if overran {
+                    setting.period_ns
+                } else {
+                    setting.period_ns / 4
+                };
+            let trivial = growth.busy_ns() < setting.period_ns / 8 && !overran;
+            Spent {
+                asleep_ns: if trivial { i64::MAX } else { unexplained_ns },
+                ..growth
+            }
+        });
+        let since_ns = previous.latch_ns.unwrap_or(0);
+        let suspect = Suspect::thread(
+            &shown.commit.work,
+            Role::Compositor,
+            growth,
+            since_ns,
+            excess_ns,
+        );
+        let unwilling = suspect.stuck
+            || matches!(suspect.cause, Cause::Cpu | Cause::Starved)
+            || stages.unread_ns > setting.period_ns;
+        let wait = match (unwilling, held_ns > gate_late_ns) {
+            (false, _) => Wait::PerhapsThrottled,
+            (true, true) => Wait::Pending,
+            (true, false) => Wait::Callback,
+        };
+        Suspect { wait, ..suspect }
+    }
+
+    /// For a frame outside any rhythm: did it wait whole refreshes longer than such frames do?
+    fn judge_alone(&self, case: &Case) -> Option<Lateness> {
+        let Case {
+            shown,
+            turn,
+            stages,
+            setting,
+            ..
+        } = *case;
+        let period_ns = setting.period_ns;
+        let next_wait_ns = turn
+            .next
+            .filter(|next| next.hold == 1)
+            .map_or(0, |next| next.fence_wait_ns);
+        let fence_ns = stages.fence_wait_ns
+            - self
+                .fence_wait
+                .high()
+                .unwrap_or(period_ns / 4)
+                .max(next_wait_ns);
+        let fence = Suspect::fence(&shown.surface.first_offer().work, Role::App, fence_ns);
+        // A compositor at rest may take a refresh to find its rhythm again.
+        let held_ns = self.compositor_wait_ns(stages, period_ns) - period_ns / 2;
+        let compositor = (held_ns >= period_ns).then(|| self.compositor_suspect(case, 0, held_ns));
+        let suspects = [case.hold_up.cloned(), compositor, Some(fence)];
+        let pending = suspects
+            .into_iter()
+            .flatten()
+            .filter(|suspect| suspect.wait == Wait::Pending);
+        let suspect = pending.max_by_key(|suspect| suspect.excess_ns)?;
+        let missed = u32::try_from(suspect.excess_ns / period_ns)
+            .ok()?
+            .min(turn.beat.hold.saturating_sub(1));
+        let expected_ns = shown.flip.present_ns - i64::from(missed) * period_ns;
+        (missed > 0).then_some(Lateness {
+            missed,
+            expected_ns,
+            suspect,
+            evidence: Evidence::Measured,
+        })
+    }
+}
