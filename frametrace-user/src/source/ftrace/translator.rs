@@ -137,7 +137,8 @@ impl Translator {
             Tracepoint::Gpu(point) => {
                 let submitter = |backlog: &mut _| self.tasks.owner(&record.task, time_ns, backlog);
                 let tid = record.task.tid;
-self.gpu.observe(point, Place { time_ns, cpu, tid }, backlog, submitter);
+                self.gpu
+                    .observe(point, Place { time_ns, cpu, tid }, backlog, submitter);
             }
             Tracepoint::Lost { .. } | Tracepoint::Other => return Some(()),
         }
