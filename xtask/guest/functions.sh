@@ -18,7 +18,10 @@ wait_until() {
 start_udev() {
     if [ ! -e /run/udev/control ]; then
         /usr/lib/systemd/systemd-udevd --daemon 2>/dev/null
-        udevadm trigger --action=add -s drm -s input
+    fi
+    if [ ! -e /run/lab-devices-announced ]; then
+        udevadm trigger --action=add -s drm -s input -s graphics
+        touch /run/lab-devices-announced
     fi
     udevadm settle
 }

@@ -35,6 +35,17 @@ umount /proc
 mount --move /dev /root/dev
 if [ -e /root/lab/systemd ]; then
     cp /root/lab/lab.service /root/etc/systemd/system/
+    # These prepare nothing that the lab uses, and would double the time that a boot takes.
+    for unit in ldconfig.service modprobe@.service kmod-static-nodes.service getty.target \
+        dev-hugepages.mount dev-mqueue.mount sys-fs-fuse-connections.mount \
+        sys-kernel-config.mount proc-sys-fs-binfmt_misc.automount; do
+        ln -s /dev/null "/root/etc/systemd/system/$unit"
+    done
+    for service in binfmt journal-catalog-update journal-flush modules-load random-seed \
+        remount-fs sysusers tmpfiles-setup-dev tmpfiles-setup-dev-early \
+        udev-load-credentials udev-trigger update-done; do
+        ln -s /dev/null "/root/etc/systemd/system/systemd-$service.service"
+    done
     exec switch_root /root /sbin/init --unit=lab.service --show-status=no
 fi
 exec switch_root /root /bin/sh /lab/run.sh

@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -74,6 +75,9 @@ pub fn cargo() -> Command {
 
 /// Installs those of these Debian packages that are missing, and says so first.
 pub fn install_packages(packages: &[&str]) -> Result<()> {
+    // apt's lock on its lists does not wait.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let mut missing = Vec::new();
     for &package in packages {
         let query = Command::new("dpkg-query")

@@ -1,7 +1,10 @@
 //! The project's tasks, and the lab that they and the scenarios share.
 
 pub mod bench;
+pub mod demo;
 pub mod dist;
 pub mod host;
 pub mod lab;
 pub mod probes;
+pub mod scorecard;
+pub mod test;

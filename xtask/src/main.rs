@@ -3,11 +3,17 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{bench, dist, lab, probes};
+use xtask::{bench, demo, dist, lab, probes, scorecard, test};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Trace a smooth and a stuttering app under a real compositor, in a virtual machine
+    Demo,
+    /// Run every check: format, lints, the probes' freshness, unit tests and the lab
+    Test,
+    /// Compare frametrace's verdicts with the truth in every scenario
+    Scorecard(scorecard::Args),
     /// Run a shell script in a lab guest
     Lab(lab::cli::Args),
     /// Build the eBPF probes, or check that the committed ones are fresh
@@ -20,6 +26,9 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test => test::run(),
+        Task::Scorecard(args) => scorecard::run(&args),
         Task::Lab(args) => lab::cli::run(&args),
         Task::Probes(args) => probes::run(&args),
         Task::Bench(args) => bench::run(&args),

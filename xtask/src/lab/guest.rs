@@ -70,6 +70,11 @@ impl Guest {
         }
     }
 
+    /// The name of the folder in which its files are kept.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn arch(self, arch: Arch) -> Guest {
         Guest { arch, ..self }
     }

@@ -14,3 +14,16 @@ pub use guest::{Guest, binary};
 pub use kernel::Kernel;
 pub use machine::Arch;
 pub use output::{Output, runs_dir};
+
+/// Builds whatever is not yet cached, for every kernel at once.
+pub fn prepare() -> anyhow::Result<()> {
+    std::thread::scope(|scope| {
+        let builds = Kernel::ALL.map(|kernel| {
+            scope.spawn(move || modules::Sources::fetch(kernel, Arch::default())?.images())
+        });
+        builds.into_iter().try_for_each(|build| {
+            let built = build.join().expect("a build panicked");
+            built.map(drop)
+        })
+    })
+}

@@ -1,0 +1,27 @@
+//! `cargo xtask demo`: frametrace, live, under a real compositor.
+
+use anyhow::Result;
+
+use crate::lab::{Guest, Kernel};
+
+const SCRIPT: &str = r#"
+start_weston
+protect_kernel_workers
+make_real_time "$COMPOSITOR_PID"
+chrt --fifo 10 client --name smooth-app --no-feedback frames=100000 &
+frametrace capture --record demo.ftr --output report.txt -- \
+    client --name stuttering-app --no-feedback frames=60 faults=6:spin,sleep,starve frames=60
+"#;
+
+pub fn run() -> Result<()> {
+    eprintln!("Booting Linux in QEMU, where one of two apps will stall six times");
+    let output = Guest::new("demo", Kernel::Newest).run(SCRIPT)?;
+    print!("\n{}", output.text("report.txt")?);
+    let recording = output.path("demo.ftr");
+    eprintln!("\nTo explore the recording, with no root:");
+    eprintln!(
+        "  cargo run --bin frametrace -- report {} --format html --output demo.html",
+        recording.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! `cargo xtask test`: every check that the project has.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::{host, lab, scorecard};
+
+/// What the tests run on the host. The lab and the probe build install their own tools.
+const HOST_PACKAGES: &[&str] = &[
+    "chromium",
+    "fonts-dejavu-core",
+    "protobuf-compiler",
+    "python3-venv",
+    "shellcheck",
+    "tmux",
+];
+/// Most of these wait, for one of the two guests that may run or for a boot that they share.
+const SCENARIO_THREADS: &str = "--test-threads=256";
+
+type Check = fn() -> Result<()>;
+
+pub fn run() -> Result<()> {
+    ensure!(
+        std::env::var_os("FRAMETRACE_LAB_RESCORE").is_none(),
+        "FRAMETRACE_LAB_RESCORE would keep the lab from running: unset it"
+    );
+    install_tools()?;
+    let checks: [(&str, Check); 6] = [
+        ("format", format),
+        ("clippy", clippy),
+        ("shell scripts", shell_scripts),
+        ("probes", probes),
+        ("unit tests", unit_tests),
+        ("lab", lab_scenarios),
+    ];
+    let mut failed = Vec::new();
+    for (name, check) in checks {
+        eprintln!("== {name}");
+        let started = Instant::now();
+        if let Err(error) = check() {
+            eprintln!("error: {error:#}");
+            failed.push(name);
+        }
+        eprintln!("== {name} took {} s", started.elapsed().as_secs());
+    }
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
+    eprintln!("Every check passed");
+    Ok(())
+}
+
+fn install_tools() -> Result<()> {
+    host::install_packages(HOST_PACKAGES)?;
+    // Node.js often comes from outside Debian, and Debian's npm would then conflict with it.
+    if host::output(Command::new("npm").arg("--version")).is_err() {
+        host::install_packages(&["nodejs", "npm"])?;
+    }
+    for (command, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
+        if host::output(host::cargo().args([command, "--version"])).is_err() {
+            eprintln!("Installing with rustup: {component}");
+            host::run(Command::new("rustup").args(["component", "add", component]))?;
+        }
+    }
+    Ok(())
+}
+
+fn format() -> Result<()> {
+    host::run(host::cargo().args(["fmt", "--all", "--check"]))
+}
+
+fn clippy() -> Result<()> {
+    let everything = ["clippy", "--workspace", "--all-targets", "--locked"];
+    host::run(
+        host::cargo()
+            .args(everything)
+            .args(["--", "-D", "warnings"]),
+    )
+}
+
+fn shell_scripts() -> Result<()> {
+    let check = "shellcheck .ci/run xtask/guest/*.sh";
+    let mut shell = Command::new("sh");
+    host::run(shell.args(["-c", check]).current_dir(host::workspace()))
+}
+
+fn probes() -> Result<()> {
+    host::run(host::cargo().args(["xtask", "probes", "--check"]))
+}
+
+fn unit_tests() -> Result<()> {
+    let all_but_the_lab = ["test", "--workspace", "--exclude", "frametrace-tests"];
+    host::run(host::cargo().args(all_but_the_lab).arg("--no-fail-fast"))
+}
+
+fn lab_scenarios() -> Result<()> {
+    lab::prepare()?;
+    scorecard::forget_scores()?;
+    host::run(&mut scenarios(""))
+}
+
+/// The command that runs the lab scenarios whose names contain `filter`.
+pub(crate) fn scenarios(filter: &str) -> Command {
+    let mut cargo = host::cargo();
+    cargo.args(["test", "--workspace", "--test", "lab", "--"]);
+    cargo.args([filter, SCENARIO_THREADS]);
+    cargo
+}
