@@ -8,6 +8,7 @@ mod kernel;
 mod machine;
 mod modules;
 mod output;
+pub mod prometheus;
 mod root;
 
 pub use guest::{Guest, binary};

@@ -25,8 +25,18 @@ const CUSTOMISE: &str = "useradd --create-home --uid 1000 --groups video,render,
     && rm -f /etc/systemd/system/*.wants/* /etc/dpkg/dpkg.cfg.d/99mmdebstrap \
     && systemd-machine-id-setup";
 
+const FOREIGN_PACKAGES: &str = "base-files bash dash coreutils grep sed tar gzip kmod mount \
+    util-linux procps jq busybox-static";
+/// Run on the host, in the new root's folder. Busybox stands in for what is not installed.
+const FOREIGN_CUSTOMISE: &str = "mkdir -p usr/local/bin proc sys dev run tmp root \
+    && for tool in awk dmesg find hostname ip wget; do ln -sf busybox usr/bin/$tool; done \
+    && printf 'root:x:0:0::/root:/bin/sh\\nuser:x:1000:1000::/tmp:/bin/sh\\n' > etc/passwd";
+
 /// Holds `tree`, and the same as `root.img`.
 pub fn build(cache: &Cache, arch: Arch) -> Result<PathBuf> {
+    if arch != Arch::Amd64 {
+        return build_foreign(cache, arch);
+    }
     let packages = [
         BASE_PACKAGES,
         DESKTOP_PACKAGES,
@@ -40,7 +50,7 @@ pub fn build(cache: &Cache, arch: Arch) -> Result<PathBuf> {
         let tree = folder.join("tree");
         let downloads = cache.downloads(&name)?;
         eprintln!("Bootstrapping Debian trixie for the guest, as root; this takes some minutes");
-        bootstrap(arch, &packages, &downloads, &tree)?;
+        bootstrap(arch, "apt", &packages, &downloads, &tree)?;
         let customise = ["sh", "-c", CUSTOMISE];
         host::output(host::as_root("chroot").arg(&tree).args(customise))?;
         make_image(&tree, &folder.join("root.img"), 256)?;
@@ -49,9 +59,36 @@ pub fn build(cache: &Cache, arch: Arch) -> Result<PathBuf> {
     })
 }
 
-fn bootstrap(arch: Arch, packages: &str, downloads: &Path, tree: &Path) -> Result<()> {
+/// The host cannot run another architecture's installers, so its few packages are only unpacked.
+fn build_foreign(cache: &Cache, arch: Arch) -> Result<PathBuf> {
+    let name = format!("root-{}", arch.debian_name());
+    cache.entry(&name, &[FOREIGN_PACKAGES, FOREIGN_CUSTOMISE], 1, |folder| {
+        host::install_packages(&["mmdebstrap", "debian-archive-keyring", "e2fsprogs"])?;
+        let tree = folder.join("tree");
+        let downloads = cache.downloads(&name)?;
+        bootstrap(arch, "extract", FOREIGN_PACKAGES, &downloads, &tree)?;
+        let mut shell = host::as_root("sh");
+        host::output(shell.args(["-c", FOREIGN_CUSTOMISE]).current_dir(&tree))?;
+        make_image(&tree, &folder.join("root.img"), 64)?;
+        give_to_user(folder)?;
+        remove_tree(&downloads)
+    })
+}
+
+fn bootstrap(
+    arch: Arch,
+    variant: &str,
+    packages: &str,
+    downloads: &Path,
+    tree: &Path,
+) -> Result<()> {
     fs::create_dir_all(downloads.join("partial"))?;
     let archives = "\"$1\"/var/cache/apt/archives";
+    let last_hook = if variant == "extract" {
+        variant
+    } else {
+        "customize"
+    };
     let mirror = archive::mirror()?;
     // The host's apt may reach its mirror only through a proxy.
     let proxies = ["dump", "--no-empty", "Acquire::http", "Acquire::https"];
@@ -60,7 +97,8 @@ fn bootstrap(arch: Arch, packages: &str, downloads: &Path, tree: &Path) -> Resul
         host::as_root("env")
             .arg(format!("DOWNLOADS={}", downloads.display()))
             .args(["unshare", "--mount", "mmdebstrap", "--mode=root"])
-            .args(["--variant=apt", "--aptopt=Acquire::Retries \"3\""])
+            .arg(format!("--variant={variant}"))
+            .arg("--aptopt=Acquire::Retries \"3\"")
             .args(proxies.lines().map(|line| format!("--aptopt={line}")))
             .arg(format!("--architectures={}", arch.debian_name()))
             .arg(format!("--include={packages}"))
@@ -73,7 +111,7 @@ fn bootstrap(arch: Arch, packages: &str, downloads: &Path, tree: &Path) -> Resul
                 "--setup-hook=mkdir -p {archives} && mount --bind \"$DOWNLOADS\" {archives}"
             ))
             .arg("--skip=essential/unlink")
-            .arg(format!("--customize-hook=umount {archives}"))
+            .arg(format!("--{last_hook}-hook=umount {archives}"))
             .arg("trixie")
             .arg(tree)
             .arg(format!("deb {mirror} trixie main")),
