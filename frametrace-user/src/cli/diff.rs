@@ -1,10 +1,100 @@
 //! `frametrace diff`.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use anyhow::{Context, ensure};
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`diff` is not in this build")
+use super::analysis::AnalysisArgs;
+use super::report::{SelectionArgs, read_events, usage_error};
+use crate::engine::{Engine, Options};
+use crate::export::{write_diff, write_json};
+use crate::model::Finding;
+use crate::stats::diff::Diff;
+use crate::stats::report::SCHEMA;
+use crate::stats::{Aggregator, Report, Selection};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A recording, ftrace text or a JSON report
+    before: PathBuf,
+
+    /// The run to compare with it
+    after: PathBuf,
+
+    /// What to write
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    analysis: AnalysisArgs,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let selection = args
+        .selection
+        .selection()
+        .unwrap_or_else(|error| error.exit());
+    if args.before == args.after && args.before == Path::new("-") {
+        usage_error("only one of the runs can come from standard input").exit();
+    }
+    let options = args.analysis.options();
+    let before = load(&args.before, &selection, &options)?;
+    let after = load(&args.after, &selection, &options)?;
+    let diff = Diff::between(&before, &after);
+    let mut out = io::stdout().lock();
+    match args.format {
+        Format::Text => write_diff(&diff, &mut out)?,
+        Format::Json => write_json(&diff, &mut out)?,
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result<Report> {
+    if let Some(reader) = open_json(path) {
+        let name = path.display();
+        ensure!(
+            *selection == Selection::default() && *options == Options::default(),
+            "{name} is a finished report, which flags cannot change; give its recording instead"
+        );
+        let report: Report = serde_json::from_reader(reader)
+            .with_context(|| format!("{name} is not a report written by `--format json`"))?;
+        ensure!(
+            report.schema == SCHEMA,
+            "{name} has schema {}, and this frametrace reads {SCHEMA}; give its recording instead",
+            report.schema
+        );
+        return Ok(report);
+    }
+    let mut aggregator = Aggregator::with_selection(selection.clone());
+    let mut observe = |finding: &Finding| _ = aggregator.observe(finding);
+    let mut engine = Engine::new(options.clone());
+    read_events(path, |event| {
+        engine.push(event, &mut observe);
+        true
+    })?;
+    engine.finish(&mut observe);
+    Ok(aggregator.report())
+}
+
+/// Only a regular file can be looked into without using up what is read. Any trouble with it is
+/// left for the reader of events to name.
+fn open_json(path: &Path) -> Option<impl BufRead> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    let mut reader = BufReader::new(file);
+    let is_json = reader.fill_buf().ok()?.trim_ascii_start().starts_with(b"{");
+    is_json.then_some(reader)
 }

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 
 pub use args::ReportArgs;
+pub(super) use args::{SelectionArgs, usage_error};
 pub use reporter::Reporter;
 
 use crate::event::Event;

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::escape::steers;
-use crate::stats::Report;
+use serde::Serialize;
 
-pub fn write_json(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+use super::escape::steers;
+
+pub fn write_json(report: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     write_inert(&serde_json::to_string_pretty(report)?, out)?;
     writeln!(out)
 }

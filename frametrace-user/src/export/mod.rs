@@ -2,12 +2,15 @@
 
 mod android;
 mod csv;
+mod diff;
 mod escape;
 mod frames;
+mod html;
 mod json;
 pub mod output;
 mod perfetto;
-mod table;
+mod process_tables;
+pub(crate) mod table;
 mod text;
 pub mod timestats;
 pub(crate) mod words;
@@ -15,8 +18,10 @@ pub(crate) mod words;
 use std::io::{self, Write};
 
 pub(crate) use csv::Csv;
+pub(crate) use diff::write_diff;
 pub use escape::printable;
 pub(crate) use frames::FrameLines;
+pub(crate) use html::Html;
 pub use json::write_json;
 pub(crate) use perfetto::Perfetto;
 pub use text::write_text;

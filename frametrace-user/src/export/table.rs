@@ -1,4 +1,4 @@
-//! Plain text tables.
+//! Tables of text.
 
 use std::io::{self, Write};
 
@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::printable;
 
-/// Left-aligned columns. A column with nothing in it is left out, and a lone gap shows as `-`.
+/// A column with nothing in it is left out, and a lone gap shows as `-`.
 pub(crate) struct Table {
     headings: Vec<&'static str>,
     rows: Vec<Vec<Option<String>>>,
@@ -25,28 +25,42 @@ impl Table {
         self.rows.push(row);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// The headings, then each row.
+    pub fn cells(&self) -> Vec<Vec<&str>> {
+        let is_used = |&column: &usize| self.rows.iter().any(|row| row[column].is_some());
+        let columns: Vec<usize> = (0..self.headings.len()).filter(is_used).collect();
+        let mut lines = vec![columns.iter().map(|&at| self.headings[at]).collect()];
+        for row in &self.rows {
+            let cells = columns.iter().map(|&at| row[at].as_deref().unwrap_or("-"));
+            lines.push(cells.collect());
+        }
+        lines
+    }
+
+    /// The same as lines of left-aligned columns.
+    pub fn lines(&self) -> Vec<String> {
+        let cells = self.cells();
+        let width = |column: usize| cells.iter().map(|row| row[column].width()).max();
+        let widths: Vec<usize> = (0..cells[0].len()).filter_map(width).collect();
+        let line = |row: &Vec<&str>| {
+            let pad = |(cell, width): (&&str, &usize)| {
+                cell.to_string() + &" ".repeat(width - cell.width() + 2)
+            };
+            let line: String = row.iter().zip(&widths).map(pad).collect();
+            line.trim_end().to_owned()
+        };
+        cells.iter().map(line).collect()
+    }
+
     /// Writes a blank line and the table, or nothing if it has no rows.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.rows.is_empty() {
-            return Ok(());
+        match self.is_empty() {
+            true => Ok(()),
+            false => writeln!(out, "\n{}", self.lines().join("\n")),
         }
-        let mut lines = vec![String::new(); self.rows.len() + 1];
-        for (column, heading) in self.headings.iter().enumerate() {
-            if self.rows.iter().all(|row| row[column].is_none()) {
-                continue;
-            }
-            let cells = self.rows.iter().map(|row| row[column].as_deref());
-            let cells = [*heading]
-                .into_iter()
-                .chain(cells.map(|cell| cell.unwrap_or("-")));
-            let width = cells.clone().map(str::width).max().unwrap_or(0);
-            for (line, cell) in lines.iter_mut().zip(cells) {
-                line.push_str(cell);
-                line.push_str(&" ".repeat(width - cell.width() + 2));
-            }
-        }
-        writeln!(out)?;
-        let mut lines = lines.iter();
-        lines.try_for_each(|line| writeln!(out, "{}", line.trim_end()))
     }
 }

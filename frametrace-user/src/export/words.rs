@@ -4,7 +4,7 @@ use crate::model::{Phase, Role};
 use crate::stats::budget::Outcome;
 use crate::stats::figure;
 use crate::stats::report::{
-    CadenceKind, DisplayReport, FrameFigures, ProcessReport, Report, Sight, Timestamps,
+    CadenceKind, DisplayReport, FrameFigures, HitchReport, ProcessReport, Report, Sight, Timestamps,
 };
 
 /// A cadence that held for less than this share of the frames is named with that share.
@@ -24,6 +24,22 @@ pub(crate) fn phase_name(phase: Phase) -> &'static str {
         Phase::Composition => "composition",
         Phase::ScanoutWait => "waiting for scan-out",
     }
+}
+
+pub(crate) fn longest_phase(hitch: &HitchReport) -> Option<String> {
+    let (phase, duration_ms) = hitch.longest_phase.zip(hitch.longest_phase_ms)?;
+    Some(format!("{}, {duration_ms:.1} ms", phase_name(phase)))
+}
+
+/// The first few by name, and how many more there are.
+pub(crate) fn process_names(report: &Report, pids: &[u32]) -> Vec<String> {
+    const MOST_NAMES: usize = 4;
+    let names = pids.iter().take(MOST_NAMES).map(|&pid| {
+        let known = report.processes.iter().find(|process| process.pid == pid);
+        known.map_or(pid.to_string(), |process| process.label().to_string())
+    });
+    let more = (pids.len() > MOST_NAMES).then(|| format!("{} more", pids.len() - MOST_NAMES));
+    names.chain(more).collect()
 }
 
 pub(crate) fn role_name(role: Role) -> &'static str {

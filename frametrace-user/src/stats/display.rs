@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::frames::{FrameTally, Span};
 use super::refresh::RefreshTally;
 use super::report::{DisplayReport, Timestamps};
-use super::{Distribution, milliseconds, per_second, percent};
+use super::{Distribution, milliseconds, per_second, percent, seconds};
 use crate::model::{Display, Frame, FrameKind, Vblank};
 
 /// Further refresh rates of one display are not listed.
@@ -117,6 +117,12 @@ impl DisplayTally {
         let other_modes =
             other_modes.filter(|mode| Some(mode.0) != period_ns && mode.1 >= LEAST_MODE_EVENTS);
         let active_vsyncs = self.active_vsyncs().max(hitch_missed_vsyncs);
+        let surface_seconds = (self.surface_active_ns > 0).then(|| seconds(self.surface_active_ns));
+        let animated_seconds = figures
+            .active_seconds
+            .into_iter()
+            .chain(surface_seconds)
+            .reduce(f64::max);
         let by_vblanks = self.refresh_by_vblanks.report();
         DisplayReport {
             name: self.display.name.clone(),
@@ -130,6 +136,7 @@ impl DisplayTally {
             hitches: judged.then_some(hitches),
             hitch_missed_vsyncs: judged.then_some(hitch_missed_vsyncs),
             hitch_time_percent: percent(hitch_missed_vsyncs, active_vsyncs).filter(|_| judged),
+            animated_seconds,
             flips_per_second: self.flips.per_second(),
             vblank_interval_ms: self.vblank_intervals.summary(),
             variable_refresh: by_vblanks.or_else(|| self.refresh_by_flips.report()),

@@ -5,6 +5,7 @@ mod aggregator;
 pub mod budget;
 mod cadence;
 mod coverage;
+pub(crate) mod diff;
 mod display;
 mod distribution;
 mod drift;

@@ -6,7 +6,7 @@ use crate::model::{Display, Finding, Frame, Hitch, InputFinding, Process};
 const PROCESS_NAME_BYTES: usize = 15;
 
 /// Chooses among findings, after the engine has judged the whole trace.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     /// Full names, connectors or cards; empty for every display.
     pub displays: Vec<String>,

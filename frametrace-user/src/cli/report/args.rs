@@ -18,6 +18,8 @@ pub enum Format {
     Frames,
     /// A row for each frame, under PresentMon's column names
     Csv,
+    /// One offline page with charts
+    Html,
     /// A trace for ui.perfetto.dev
     Perfetto,
     /// Android's TimeStats atoms, as global.pb and layers.pb in the --output folder
@@ -94,7 +96,7 @@ impl SelectionArgs {
     }
 }
 
-pub(super) fn usage_error(message: &str) -> clap::Error {
+pub fn usage_error(message: &str) -> clap::Error {
     clap::Error::raw(
         clap::error::ErrorKind::ArgumentConflict,
         format!("{message}\n"),

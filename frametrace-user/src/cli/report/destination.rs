@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::args::{Format, ReportArgs, usage_error};
 use crate::export::output::OutputFile;
 use crate::export::timestats::{ANDROID_BUCKETS, TimeStats, TimeStatsExporter};
-use crate::export::{self, Csv, Exporter, FrameLines, FromReport, Perfetto};
+use crate::export::{self, Csv, Exporter, FrameLines, FromReport, Html, Perfetto};
 use crate::stats::Selection;
 
 pub(super) struct Destination {
@@ -55,6 +55,7 @@ impl Destination {
             Format::Json => Box::new(FromReport(export::write_json)),
             Format::Frames => Box::new(FrameLines { selection }),
             Format::Csv => Box::new(Csv::new(selection)),
+            Format::Html => Box::new(Html::new(selection)),
             Format::Perfetto => Box::new(Perfetto::new(selection)),
             Format::Timestats | Format::TimestatsText => {
                 let most_buckets = args.android_bucket_cap.then_some(ANDROID_BUCKETS);

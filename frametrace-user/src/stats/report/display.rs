@@ -20,6 +20,8 @@ pub struct DisplayReport {
     pub hitches: Option<u64>,
     pub hitch_missed_vsyncs: Option<u64>,
     pub hitch_time_percent: Option<f64>,
+    /// The time in which it or any surface on it wanted frames.
+    pub animated_seconds: Option<f64>,
     /// Flips of any kind, over the time from the first to the last.
     pub flips_per_second: Option<f64>,
     pub vblank_interval_ms: Option<Summary>,

@@ -1,14 +1,13 @@
 //! `--format text`: the answer first, and little else when all is well.
 
-mod processes;
-
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::{printable, words};
+use super::{printable, process_tables, words};
 use crate::stats::report::{DisplayReport, HitchReport, Report};
 
 const MOST_HITCHES: usize = 10;
+const MOST_PROCESSES: usize = 15;
 const MOST_STALLS: usize = 10;
 const MOST_HISTOGRAM_BUCKETS: usize = 10;
 
@@ -20,7 +19,7 @@ pub fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         write_display(report, display, out)?;
     }
     write_stalls(report, out)?;
-    processes::write(report, out)?;
+    write_processes(report, out)?;
     write_hitches(report, out)?;
     writeln!(out)?;
     for warning in &report.warnings {
@@ -77,6 +76,30 @@ fn write_stalls(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
+fn write_processes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    for (index, part) in process_tables::of(report, MOST_PROCESSES)
+        .iter()
+        .enumerate()
+    {
+        part.table.write(out)?;
+        if part.omitted > 0 {
+            writeln!(out, "and {} more, in --format json", part.omitted)?;
+        }
+        for process in report
+            .processes
+            .iter()
+            .take(MOST_PROCESSES)
+            .filter(|_| index == 0)
+        {
+            for remark in words::process_remarks(report, process) {
+                let line = format!("{}: {remark}", process.label());
+                writeln!(out, "  {}", printable(&line))?;
+            }
+        }
+    }
+    Ok(())
+}
+
 fn write_hitches(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut worst: Vec<&HitchReport> = report.hitches.iter().collect();
     worst.sort_by_key(|hitch| Reverse(hitch.missed_vsyncs));
@@ -117,24 +140,21 @@ fn write_hitches(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn details(report: &Report, hitch: &HitchReport) -> Vec<String> {
-    let culprit = hitch.culprit.as_ref().map(|culprit| culprit.pid);
-    let victims = hitch.victims.iter().filter(|&&pid| Some(pid) != culprit);
-    let victims = victims.map(|&pid| {
-        let known = report.processes.iter().find(|process| process.pid == pid);
-        known.map_or(pid.to_string(), |process| process.label().to_string())
+    let mut victims = hitch.victims.clone();
+    victims.retain(|&pid| {
+        hitch
+            .culprit
+            .as_ref()
+            .is_none_or(|culprit| culprit.pid != pid)
     });
-    let mut victims: Vec<String> = victims.collect();
-    if victims.len() > 4 {
-        let more = victims.split_off(3).len();
-        victims.push(format!("{more} more"));
-    }
     let mut details = Vec::new();
     if !victims.is_empty() {
-        details.push(format!("victims: {}", victims.join(", ")));
+        details.push(format!(
+            "victims: {}",
+            words::process_names(report, &victims).join(", ")
+        ));
     }
-    let phase = hitch.longest_phase.zip(hitch.longest_phase_ms);
-    let phase = phase
-        .map(|(phase, ms)| format!("longest phase: {}, {ms:.1} ms; ", words::phase_name(phase)));
+    let phase = words::longest_phase(hitch).map(|phase| format!("longest phase: {phase}; "));
     details.push(format!(
         "{}check {}",
         phase.unwrap_or_default(),

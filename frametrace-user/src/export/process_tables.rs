@@ -1,18 +1,35 @@
-//! The text report's tables of processes: their frames, their GPU work and their input.
+//! The tables of processes that the text report and the page share.
 
-use std::io::{self, Write};
-
-use crate::export::table::Table;
-use crate::export::{printable, words};
+use super::table::Table;
+use super::words;
 use crate::stats::report::{ProcessReport, Report, ScrollReport};
 
-const MOST_ROWS: usize = 15;
+pub(super) struct ProcessTable {
+    pub title: &'static str,
+    pub table: Table,
+    pub omitted: usize,
+}
 
-pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let is_on_screen = |process: &ProcessReport| {
-        process.figures.frames.is_some() || process.caused_hitches.is_some_and(|caused| caused > 0)
+type Cells = Vec<Option<String>>;
+
+/// Their frames, their GPU work and their input.
+pub(super) fn of(report: &Report, most_rows: usize) -> [ProcessTable; 3] {
+    let table = |title, headings: &[&'static str], cells: fn(&ProcessReport) -> Option<Cells>| {
+        let mut table = Table::new(&[&["PROCESS", "PID"], headings].concat());
+        let processes = report.processes.iter();
+        let mut rows = processes.filter_map(|process| Some((process, cells(process)?)));
+        for (process, cells) in rows.by_ref().take(most_rows) {
+            let identity = [process.name.clone(), process.pid.to_string()];
+            table.push(identity.map(Some).into_iter().chain(cells));
+        }
+        let omitted = rows.count();
+        ProcessTable {
+            title,
+            table,
+            omitted,
+        }
     };
-    let headings = [
+    let frames = [
         "FPS",
         "P99 MS",
         "JANKY",
@@ -21,16 +38,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         "LATENCY MS",
         "ROLE",
     ];
-    write_table(report, &headings, out, |process| {
-        is_on_screen(process).then(|| frame_cells(process))
-    })?;
-    for process in report.processes.iter().take(MOST_ROWS) {
-        for remark in words::process_remarks(report, process) {
-            let line = format!("{}: {remark}", process.label());
-            writeln!(out, "  {}", printable(&line))?;
-        }
-    }
-    let headings = [
+    let gpu = [
         "FENCES",
         "PER SECOND",
         "MEDIAN MS",
@@ -39,38 +47,18 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         "MEDIAN MS",
         "MAX MS",
     ];
-    write_table(report, &headings, out, gpu_cells)?;
-    let headings = [
+    let input = [
         "INPUTS",
-        "LATENCY P50 MS",
-        "P99 MS",
+        "INPUT P50 MS",
+        "INPUT P99 MS",
         "SCROLL FRAMES",
         "SCROLL JANK",
     ];
-    write_table(report, &headings, out, input_cells)
-}
-
-type Cells = Vec<Option<String>>;
-
-/// A row for each process that has cells, after its name and pid.
-fn write_table(
-    report: &Report,
-    headings: &[&'static str],
-    out: &mut dyn Write,
-    cells: impl Fn(&ProcessReport) -> Option<Cells>,
-) -> io::Result<()> {
-    let mut table = Table::new(&[&["PROCESS", "PID"], headings].concat());
-    let processes = report.processes.iter();
-    let mut rows = processes.filter_map(|process| Some((process, cells(process)?)));
-    for (process, cells) in rows.by_ref().take(MOST_ROWS) {
-        let identity = [process.name.clone(), process.pid.to_string()];
-        table.push(identity.map(Some).into_iter().chain(cells));
-    }
-    table.write(out)?;
-    match rows.count() {
-        0 => Ok(()),
-        more => writeln!(out, "and {more} more, in --format json"),
-    }
+    [
+        table("Processes", &frames, frame_cells),
+        table("GPU work", &gpu, gpu_cells),
+        table("Input latency and scroll jank", &input, input_cells),
+    ]
 }
 
 fn whole(count: Option<u64>) -> Option<String> {
@@ -81,12 +69,15 @@ fn tenths(value: Option<f64>) -> Option<String> {
     value.map(|value| format!("{value:.1}"))
 }
 
-fn frame_cells(process: &ProcessReport) -> Cells {
+fn frame_cells(process: &ProcessReport) -> Option<Cells> {
     let figures = &process.figures;
+    figures
+        .frames
+        .or(process.caused_hitches.filter(|&caused| caused > 0))?;
     // One rate for each display, since their mean would be true of neither.
     let rates = process.displays.iter().filter_map(|on| tenths(on.fps));
     let rates = rates.collect::<Vec<_>>().join(" / ");
-    vec![
+    Some(vec![
         Some(rates).filter(|rates| !rates.is_empty()),
         tenths(figures.frame_time_ms.map(|times| times.p99)),
         whole(figures.janky_frames),
@@ -94,7 +85,7 @@ fn frame_cells(process: &ProcessReport) -> Cells {
         whole(process.caused_hitches),
         tenths(figures.latency_ms.map(|latency| latency.p50)),
         Some(words::role_name(process.role).to_owned()),
-    ]
+    ])
 }
 
 fn gpu_cells(process: &ProcessReport) -> Option<Cells> {

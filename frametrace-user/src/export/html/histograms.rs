@@ -1,0 +1,150 @@
+//! Each track's histograms of missed vsyncs, frame times and margins.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::markup::Text;
+use super::tracks::{Track, Tracks};
+use crate::export::words;
+use crate::model::{Frame, FrameKind};
+
+const MOST_TRACKS_SHOWN: usize = 12;
+const LEAST_FRAMES: u64 = 10;
+const MOST_BARS: i64 = 36;
+const LEAST_BARS: i64 = 12;
+/// Times are counted in steps of this size, up to a second either way.
+const STEP_NS: i64 = 250_000;
+const MOST_STEPS: i64 = 4000;
+const MOST_MISSED: i64 = 11;
+
+type Counts = BTreeMap<i64, u64>;
+
+#[derive(Default)]
+pub(super) struct Histograms {
+    frames: u64,
+    janky_frames: u64,
+    missed: Counts,
+    frame_times: Counts,
+    margins: Counts,
+}
+
+impl Histograms {
+    pub fn add(&mut self, frame: &Frame) {
+        self.frames += 1;
+        self.janky_frames += u64::from(frame.is_janky());
+        let step = |time_ns: i64| time_ns.div_euclid(STEP_NS).clamp(-MOST_STEPS, MOST_STEPS);
+        let missed = frame
+            .missed_vsyncs
+            .map(|missed| MOST_MISSED.min(missed.into()));
+        let interval_ns = frame.interval_ns.and_then(|ns| i64::try_from(ns).ok());
+        for (counts, key) in [
+            (&mut self.missed, missed),
+            (&mut self.frame_times, interval_ns.map(step)),
+            (&mut self.margins, frame.margin_ns.map(step)),
+        ] {
+            if let Some(key) = key {
+                *counts.entry(key).or_default() += 1;
+            }
+        }
+    }
+}
+
+struct Bar {
+    axis_label: String,
+    range: String,
+    frames: u64,
+    is_bad: bool,
+}
+
+fn missed_bars(counts: &Counts) -> Vec<Bar> {
+    let last = counts
+        .keys()
+        .next_back()
+        .map_or(-1, |&missed| missed.max(5));
+    let bars = (0..=last).map(|missed| {
+        let axis_label = format!("{missed}{}", if missed == MOST_MISSED { "+" } else { "" });
+        Bar {
+            range: format!("{axis_label} missed"),
+            axis_label,
+            frames: counts.get(&missed).copied().unwrap_or(0),
+            is_bad: missed > 0,
+        }
+    });
+    bars.collect()
+}
+
+fn time_bars(counts: &Counts) -> Vec<Bar> {
+    let (Some(&first), Some(&last)) = (counts.keys().next(), counts.keys().next_back()) else {
+        return Vec::new();
+    };
+    let widths = [1, 2, 4, 8, 20, 40, 80, 200].into_iter();
+    let mut fitting = widths.filter(|width| (last - first) / width < MOST_BARS);
+    let width = fitting.next().unwrap_or(400);
+    let (first, last) = (first.div_euclid(width), last.div_euclid(width));
+    let padding = (LEAST_BARS - (last - first)).max(0) / 2;
+    let (first, last) = ((first - padding).max(first.min(0)), last + padding);
+    let label_every = if last - first > 20 { 5 } else { 4 };
+    let in_ms = |bar: i64| (bar * width * STEP_NS) as f64 / 1e6;
+    let bars = (first..=last).map(|bar| Bar {
+        axis_label: match bar % label_every {
+            0 => in_ms(bar).to_string(),
+            _ => String::new(),
+        },
+        range: format!("{} to {} ms", in_ms(bar), in_ms(bar + 1)),
+        frames: counts
+            .range(bar * width..(bar + 1) * width)
+            .map(|step| step.1)
+            .sum(),
+        is_bad: bar < 0,
+    });
+    bars.collect()
+}
+
+fn write_bars(caption: &str, bars: &[Bar], out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "<figure><figcaption>{caption}</figcaption>")?;
+    let Some(most) = bars.iter().map(|bar| bar.frames).max() else {
+        return writeln!(out, "<p class=\"muted\">not observed</p></figure>");
+    };
+    write!(out, "<ol class=\"bars\">")?;
+    for bar in bars {
+        let height = 100.0 * (bar.frames as f64).ln_1p() / (most as f64).ln_1p();
+        let class = if bar.is_bad { " class=\"bad\"" } else { "" };
+        let frames = words::count(bar.frames, "frame", "frames");
+        write!(
+            out,
+            "<li title=\"{}: {frames}\"><i{class} style=\"height:{height:.0}%\"></i><span>{}</span></li>",
+            bar.range, bar.axis_label
+        )?;
+    }
+    writeln!(out, "</ol></figure>")
+}
+
+pub(super) fn write(tracks: &Tracks, out: &mut dyn Write) -> io::Result<()> {
+    let mut shown: Vec<&Track> = tracks.all.iter().collect();
+    shown.retain(|track| track.histograms.frames >= LEAST_FRAMES);
+    shown.sort_by_key(|track| {
+        let counts = (track.histograms.janky_frames, track.histograms.frames);
+        (track.kind == FrameKind::Surface, Reverse(counts))
+    });
+    if shown.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "<section class=\"panel\"><h2>Histograms <small>frames, on a log scale</small></h2>"
+    )?;
+    for track in shown.iter().take(MOST_TRACKS_SHOWN) {
+        let ((title, subtitle), histograms) = (track.titles(), &track.histograms);
+        let (title, subtitle) = (Text(&title), Text(&subtitle));
+        writeln!(
+            out,
+            "<div class=\"histograms\"><h3>{title} <small>{subtitle}</small></h3>"
+        )?;
+        write_bars("Missed vsyncs", &missed_bars(&histograms.missed), out)?;
+        write_bars("Frame time, ms", &time_bars(&histograms.frame_times), out)?;
+        write_bars("Deadline margin, ms", &time_bars(&histograms.margins), out)?;
+        writeln!(out, "</div>")?;
+    }
+    writeln!(out, "</section>")
+}

@@ -1,0 +1,345 @@
+//! Two reports side by side, and which of their differences exceed the noise.
+
+use serde::Serialize;
+
+use super::report::{DisplayReport, FrameFigures, ProcessReport, Report, SCHEMA};
+use super::{Summary, rounded};
+
+/// Chance goes beyond this many standard errors once in a hundred times.
+const STANDARD_ERRORS: f64 = 2.58;
+/// Neighbouring frames resemble each other, which standard errors do not know; so a time must also
+/// change by this share and by this much.
+const LEAST_SHARE: f64 = 0.03;
+const LEAST_MS: f64 = 0.2;
+/// Fewer samples have no standard error worth the name.
+const LEAST_SAMPLES: u64 = 10;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Diff {
+    pub schema: u32,
+    pub better: usize,
+    pub worse: usize,
+    pub subjects: Vec<Subject>,
+    pub only_before: Vec<String>,
+    pub only_after: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// A display or a process that both runs have.
+#[derive(Clone, Debug, Serialize)]
+pub struct Subject {
+    pub kind: &'static str,
+    pub name: String,
+    pub active_seconds: [Option<f64>; 2],
+    pub figures: Vec<Change>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    pub figure: &'static str,
+    pub before: Option<f64>,
+    pub after: Option<f64>,
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Better,
+    Worse,
+    WithinNoise,
+    /// One of the runs did not see it, or not enough of it.
+    Unknown,
+}
+
+/// One run's figure, with what it takes to know its noise.
+#[derive(Clone, Copy)]
+enum Sample {
+    /// Events in some exposure. `squares` sums each event's size squared, since they come in lumps.
+    Rate {
+        total: f64,
+        squares: f64,
+        exposure: f64,
+    },
+    Level {
+        value: f64,
+        error: Option<f64>,
+    },
+}
+
+impl Sample {
+    fn value(self) -> f64 {
+        match self {
+            Sample::Rate {
+                total, exposure, ..
+            } => total / exposure,
+            Sample::Level { value, .. } => value,
+        }
+    }
+
+    /// The largest difference from `other` that chance would explain.
+    fn noise(self, other: Sample) -> Option<f64> {
+        match (self, other) {
+            (
+                Sample::Rate {
+                    squares, exposure, ..
+                },
+                Sample::Rate {
+                    squares: other_squares,
+                    exposure: other_exposure,
+                    ..
+                },
+            ) => Some(
+                STANDARD_ERRORS * ((squares + other_squares) / (exposure * other_exposure)).sqrt(),
+            ),
+            (
+                Sample::Level { value, error },
+                Sample::Level {
+                    error: other_error, ..
+                },
+            ) => {
+                let noise = STANDARD_ERRORS * error?.hypot(other_error?);
+                Some(noise.max(LEAST_SHARE * value.abs()).max(LEAST_MS))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A figure's name, whether more is better, and its value in one run.
+type Measure = (&'static str, bool, Option<Sample>);
+
+fn rate(total: Option<u64>, squares: f64, exposure: Option<f64>) -> Option<Sample> {
+    Some(Sample::Rate {
+        total: total? as f64,
+        squares,
+        exposure: exposure.filter(|&exposure| exposure > 0.0)?,
+    })
+}
+
+fn count_rate(count: Option<u64>, exposure: Option<f64>) -> Option<Sample> {
+    rate(count, count? as f64, exposure)
+}
+
+fn level(summary: Option<Summary>, pick: fn(Summary) -> (f64, f64)) -> Option<Sample> {
+    let (value, error) = pick(summary?);
+    let error = (summary?.count >= LEAST_SAMPLES).then_some(error);
+    Some(Sample::Level { value, error })
+}
+
+fn median(summary: Option<Summary>) -> Option<Sample> {
+    level(summary, |all| (all.p50, all.p50_error))
+}
+
+fn tail(summary: Option<Summary>) -> Option<Sample> {
+    level(summary, |all| (all.p99, all.p99_error))
+}
+
+fn active_minutes(figures: &FrameFigures) -> Option<f64> {
+    figures.active_seconds.map(|seconds| seconds / 60.0)
+}
+
+fn frame_measures(figures: &FrameFigures) -> [Measure; 8] {
+    let minutes = active_minutes(figures);
+    let hundreds = figures.judged_frames() as f64 / 100.0;
+    let fps = level(
+        figures.frame_time_ms.filter(|times| times.mean > 0.0),
+        |times| {
+            let relative_error = times.stddev / times.mean / (times.count as f64).sqrt();
+            (1e3 / times.mean, relative_error * 1e3 / times.mean)
+        },
+    );
+    [
+        (
+            "janky_percent",
+            false,
+            count_rate(figures.janky_frames, Some(hundreds)),
+        ),
+        (
+            "deadline_misses_per_minute",
+            false,
+            count_rate(figures.deadline_misses, minutes),
+        ),
+        (
+            "dropped_per_minute",
+            false,
+            count_rate(figures.dropped_frames, minutes),
+        ),
+        ("fps", true, fps),
+        ("frame_time_p50_ms", false, median(figures.frame_time_ms)),
+        ("frame_time_p99_ms", false, tail(figures.frame_time_ms)),
+        ("latency_p50_ms", false, median(figures.latency_ms)),
+        ("margin_p50_ms", true, median(figures.margin_ms)),
+    ]
+}
+
+fn display_measures(report: &Report, display: &DisplayReport) -> Vec<Measure> {
+    let hitches = report
+        .hitches
+        .iter()
+        .filter(|hitch| hitch.display == display.name);
+    let squares = hitches
+        .map(|hitch| f64::from(hitch.missed_vsyncs).powi(2) / f64::from(hitch.frames.max(1)));
+    let minutes = display.animated_seconds.map(|seconds| seconds / 60.0);
+    let own = [
+        (
+            "hitches_per_minute",
+            false,
+            count_rate(display.hitches, minutes),
+        ),
+        (
+            "missed_vsyncs_per_minute",
+            false,
+            rate(display.hitch_missed_vsyncs, squares.sum(), minutes),
+        ),
+    ];
+    own.into_iter()
+        .chain(frame_measures(&display.figures))
+        .collect()
+}
+
+fn process_measures(process: &ProcessReport) -> Vec<Measure> {
+    let (figures, minutes) = (&process.figures, active_minutes(&process.figures));
+    let histogram = figures
+        .missed_vsync_histogram
+        .iter()
+        .flat_map(|histogram| &histogram.0);
+    let squares = histogram.map(|(&missed, &frames)| f64::from(missed).powi(2) * frames as f64);
+    let scroll = process.scroll.as_ref();
+    let scroll =
+        scroll.and_then(|it| count_rate(Some(it.janky_frames), Some(it.frames as f64 / 100.0)));
+    let first = [
+        (
+            "caused_hitches_per_minute",
+            false,
+            count_rate(process.caused_hitches, minutes),
+        ),
+        (
+            "missed_vsyncs_per_minute",
+            false,
+            rate(figures.missed_vsyncs, squares.sum(), minutes),
+        ),
+    ];
+    let last = [
+        (
+            "fence_latency_p50_ms",
+            false,
+            median(process.fence_latency_ms),
+        ),
+        (
+            "input_latency_p50_ms",
+            false,
+            median(process.input_latency_ms),
+        ),
+        (
+            "input_latency_p99_ms",
+            false,
+            tail(process.input_latency_ms),
+        ),
+        ("scroll_janky_percent", false, scroll),
+    ];
+    first
+        .into_iter()
+        .chain(frame_measures(figures))
+        .chain(last)
+        .collect()
+}
+
+fn change(((figure, more_is_better, before), (_, _, after)): (Measure, Measure)) -> Option<Change> {
+    before.or(after)?;
+    let verdict = before.zip(after).and_then(|(before, after)| {
+        let rise = after.value() - before.value();
+        Some(
+            match (
+                rise.abs() > before.noise(after)?,
+                (rise > 0.0) == more_is_better,
+            ) {
+                (false, _) => Verdict::WithinNoise,
+                (true, true) => Verdict::Better,
+                (true, false) => Verdict::Worse,
+            },
+        )
+    });
+    Some(Change {
+        figure,
+        before: before.map(|sample| rounded(sample.value())),
+        after: after.map(|sample| rounded(sample.value())),
+        verdict: verdict.unwrap_or(Verdict::Unknown),
+    })
+}
+
+/// One run's view of a subject.
+struct Side {
+    kind: &'static str,
+    name: String,
+    active_seconds: Option<f64>,
+    measures: Vec<Measure>,
+}
+
+fn sides(report: &Report) -> Vec<Side> {
+    let displays = report.displays.iter().map(|display| Side {
+        kind: "display",
+        name: display.name.clone(),
+        active_seconds: display.animated_seconds,
+        measures: display_measures(report, display),
+    });
+    // Pids differ between runs, so namesakes are paired by how many frames they made.
+    let mut processes: Vec<&ProcessReport> = report.processes.iter().collect();
+    processes.sort_by_key(|process| std::cmp::Reverse(process.figures.frames));
+    let processes = processes.into_iter().map(|process| Side {
+        kind: "process",
+        name: process.name.clone(),
+        active_seconds: process.figures.active_seconds,
+        measures: process_measures(process),
+    });
+    displays.chain(processes).collect()
+}
+
+impl Diff {
+    pub fn between(before: &Report, after: &Report) -> Self {
+        // Two machines, or a trace and a capture, may call their one display differently.
+        let has_one_display = before.displays.len() == 1 && after.displays.len() == 1;
+        let mut unpaired = sides(after);
+        let (mut subjects, mut only_before) = (Vec::new(), Vec::new());
+        for side in sides(before) {
+            let is_lone_display = has_one_display && side.kind == "display";
+            let is_same = |other: &Side| {
+                other.kind == side.kind && (other.name == side.name || is_lone_display)
+            };
+            let Some(index) = unpaired.iter().position(is_same) else {
+                only_before.push(side.name);
+                continue;
+            };
+            let other = unpaired.remove(index);
+            let pairs = side.measures.into_iter().zip(other.measures);
+            subjects.push(Subject {
+                kind: side.kind,
+                name: match side.name == other.name {
+                    true => side.name,
+                    false => format!("{} and {}", side.name, other.name),
+                },
+                active_seconds: [side.active_seconds, other.active_seconds],
+                figures: pairs.filter_map(change).collect(),
+            });
+        }
+        let count = |verdict| {
+            let changes = subjects.iter().flat_map(|subject| &subject.figures);
+            changes.filter(|change| change.verdict == verdict).count()
+        };
+        let runs = [("before", before), ("after", after)].into_iter();
+        let warnings = runs.flat_map(|(run, report)| {
+            let stalls = report.stalls.iter().map(|stall| stall.summary());
+            let warnings = report.warnings.iter().cloned().chain(stalls.take(3));
+            warnings.map(move |warning| format!("{run}: {warning}"))
+        });
+        Self {
+            schema: SCHEMA,
+            better: count(Verdict::Better),
+            worse: count(Verdict::Worse),
+            only_after: unpaired.into_iter().map(|side| side.name).collect(),
+            warnings: warnings.collect(),
+            only_before,
+            subjects,
+        }
+    }
+}
