@@ -1,5 +1,6 @@
 //! Traces from other tools, and the analysis of input.
 
+mod amdgpu;
 mod bad_text;
 mod desktop;
 mod latency;
