@@ -255,10 +255,7 @@ impl DisplayFrames {
         } = *case;
         let usual_offset_ns = self.usual.post_offset.median().unwrap_or(0);
         let post_excess_ns = commit.work.post_ns - expected_ns - usual_offset_ns;
-        if let Some(hold_up) = hold_up.filter(|hold_up| {
-            hold_up.excess_ns >= post_excess_ns
-                || turn.due.is_some_and(|due| turn.beat.forced >= due.missed)
-        }) {
+        if let Some(hold_up) = hold_up.filter(|hold_up| hold_up.excess_ns >= post_excess_ns) {
             return hold_up;
         }
         if commit.accepted_ns - commit.work.post_ns > post_excess_ns.max(setting.period_ns / 2) {

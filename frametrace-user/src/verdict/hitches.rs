@@ -121,13 +121,11 @@ impl Open {
         let ours = &self.hitch.blame;
         let same_culprit = key(&blame.culprit) == key(&ours.culprit)
             && (ours.culprit.is_some() || blame.cause == ours.cause);
-        let belongs = match self
-            .shares
-            .iter()
-            .find(|share| share.surface == frame.surface)
-        {
-            Some(share) => share.running && blame.cause == ours.cause,
-            None => expected_ns <= self.hitch.end_ns,
+        let share = |surface| self.shares.iter().find(|share| share.surface == surface);
+        let carries_on = |share: &Share| share.running && blame.cause == ours.cause;
+        let belongs = match share(frame.surface) {
+            Some(own) => carries_on(own),
+            None => expected_ns <= self.hitch.end_ns || share(None).is_some_and(carries_on),
         };
         self.hitch.display.id == frame.display.id && same_culprit && belongs
     }

@@ -122,7 +122,7 @@ impl Judge {
     }
 
     fn judge(&mut self, flip: &Presentation, sink: &mut dyn FnMut(&Finding)) {
-        let idle_gap_ns = signed_ns(self.options.idle_gap_ns);
+        let idle_gap_ns = self.idle_gap_ns();
         let mut frame = self.display_frame(flip);
         let mut verdict = DisplayVerdict {
             lateness: None,
@@ -198,8 +198,13 @@ impl Judge {
             off_grid: flip.display.variable_refresh
                 || flip.commit.as_ref().is_some_and(|commit| commit.tearing),
             promised_ns: rate.map(|rate| (1e9 / rate.fps.max(0.01)).round() as i64),
-            idle_gap_ns: signed_ns(self.options.idle_gap_ns),
+            idle_gap_ns: self.idle_gap_ns(),
         })
+    }
+
+    /// With a little over, since 15 refreshes at 60 Hz never come to exactly 250 ms.
+    fn idle_gap_ns(&self) -> i64 {
+        signed_ns(self.options.idle_gap_ns) + 1_000_000
     }
 
     fn display_frame(&mut self, flip: &Presentation) -> Frame {

@@ -63,13 +63,15 @@ impl Shown<'_> {
             .gate_ns
             .or(previous.post_ns)
             .unwrap_or(offer.work.post_ns);
+        // Waiting behind a flip that was itself late is not a second fault.
+        let free_ns = previous.present_ns - self.flip.period_ns().unwrap_or(0) / 2;
         Stages {
             gate_ns,
             fence_wait_ns: offer.work.ready_ns - offer.work.post_ns,
             unread_ns: offer
                 .read_ns
                 .map_or(0, |read_ns| read_ns - offer.work.post_ns),
-            latch_wait_ns: (self.commit.work.post_ns - offer.work.ready_ns).max(0),
+            latch_wait_ns: (self.commit.work.post_ns - offer.work.ready_ns.max(free_ns)).max(0),
             app: Spent::between(previous.clock, offer.work.clock, gate_ns),
             compositor: Spent::between(previous.compositor_clock, self.commit.main_clock, 0),
         }
@@ -322,8 +324,26 @@ impl Usual {
             None => offer.work.post_ns - stages.gate_ns - period_ns / 2,
         };
         let fence_ns = stages.fence_wait_ns - self.fence_wait.median().unwrap_or(0);
-        // A buffer that was as punctual as those that made it leaves all the delay to the compositor.
-        let in_time = (app_ns + gate_late_ns).max(0) + fence_ns.max(0) < period_ns / 16;
+        // A buffer as punctual as those that made it leaves all the delay to the compositor, if it was
+        // there before the usual latch point, or the compositor then strayed from its routine.
+        let punctual = (app_ns + gate_late_ns).max(0) + fence_ns.max(0) < period_ns / 16;
+        let overrun_ns = self
+            .latch_offset_ns
+            .map(|offset_ns| offer.work.ready_ns - expected_ns - offset_ns);
+        let submit_offset_ns = shown.commit.work.post_ns - shown.flip.present_ns;
+        let strayed = self
+            .submit_offset
+            .median()
+            .is_none_or(|usual_ns| (submit_offset_ns - usual_ns).abs() > period_ns / 8)
+            && stages.latch_wait_ns > self.latch_wait.high().unwrap_or(0) + period_ns / 4;
+        let in_time = punctual
+            && (strayed || overrun_ns.is_some_and(|overrun_ns| overrun_ns < -period_ns / 8));
+        // However slightly, an app that crosses the latch point unprovoked is late.
+        let app_ns = if in_time || gate_late_ns > period_ns / 16 {
+            app_ns
+        } else {
+            app_ns.max(fence_ns.min(period_ns / 16) + 1).max(1)
+        };
         let commit_late_ns = shown.commit.work.post_ns
             - expected_ns
             - self.submit_offset.median().unwrap_or(-period_ns / 2);

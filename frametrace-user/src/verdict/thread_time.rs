@@ -4,6 +4,8 @@ use super::recent::Recent;
 use crate::model::Cause;
 use crate::timeline::records::ThreadClock;
 
+const NOISE_NS: i64 = 1_000_000;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
     pub cpu_ns: i64,
@@ -66,11 +68,21 @@ impl UsualSpent {
     }
 
     pub fn growth(&self, spent: Spent) -> Spent {
-        Spent {
+        let growth = Spent {
             cpu_ns: spent.cpu_ns - self.cpu.median().unwrap_or(0),
             runqueue_ns: spent.runqueue_ns - self.runqueue.median().unwrap_or(0),
             // A film's player sleeps for two refreshes or three, and neither is growth.
             asleep_ns: spent.asleep_ns - self.asleep.high().unwrap_or(0),
+        };
+        if growth.cpu_ns.max(growth.runqueue_ns).max(growth.asleep_ns) >= NOISE_NS {
+            return growth;
+        }
+        // Nothing grew, so the frame was always close to its deadline, for whatever takes longest.
+        let scale = |part_ns: i64| part_ns / 1024;
+        Spent {
+            cpu_ns: scale(spent.cpu_ns),
+            runqueue_ns: scale(spent.runqueue_ns),
+            asleep_ns: scale(spent.asleep_ns),
         }
     }
 }

@@ -1,12 +1,16 @@
 //! Finds the rhythm in a window of beats.
 
-use super::rhythm::{JITTER_NS, Rhythm};
+use super::rhythm::{JITTER_NS, Rhythm, standard_ratios};
 use super::{Beat, SLOWEST_CADENCE_NS, mostly, timer};
 use crate::verdict::recent::percentile;
 
 const MIN_FRAMES: usize = 4;
 /// A second hold must come this often before it is a pattern and not a hitch or two.
 const MIN_PATTERN_REPEATS: usize = 3;
+/// And, with nothing else to go by, in this share of the frames: 55 fps at 60 Hz just does.
+const MIN_PATTERN_SHARE: f64 = 0.08;
+/// Video comes no closer to the refresh rate than 50 fps does to 60 Hz.
+const MIN_PLAYER_RATIO: f64 = 1.18;
 /// Without any rhythm, it takes this many frames, this close together, to call work continuous.
 const MIN_ERRATIC_FRAMES: usize = 12;
 const SLOWEST_ERRATIC_NS: i64 = 50_000_000;
@@ -27,8 +31,13 @@ pub fn rhythm(window: &[Beat], period_ns: i64) -> Option<Rhythm> {
         .unwrap_or(holds.len());
     let patterned = pulldown(&holds).filter(|&found| is_deliberate(found, window, period_ns));
     let patterned = patterned.or_else(|| mixed(&window[..regular], period_ns));
+    // Work without pause that lands on one long hold most of the time does so by chance.
+    let by_chance = median > 1
+        && mostly(window.iter(), |beat| beat.busy)
+        && holds.iter().any(|&hold| hold.abs_diff(median) == 1);
+    let steady = || steady(&holds, median).filter(|_| !by_chance);
     patterned
-        .or_else(|| steady(&holds, median))
+        .or_else(steady)
         .or_else(|| erratic(window, median, period_ns))
 }
 
@@ -68,13 +77,18 @@ fn intended_holds(window: &[Beat]) -> Vec<u32> {
         .collect()
 }
 
-/// Full rate with a long hold now and then is either a frame cap or a hitch that recurs. A cap posts
-/// evenly, or is video at five sixths of the refresh rate or less, whose player waits for its turn.
+/// A long hold now and then is either a rate of its own or a hitch that recurs.
 fn is_deliberate(found: Rhythm, window: &[Beat], period_ns: i64) -> bool {
-    let posts_seen = window.iter().all(|beat| beat.post_interval_ns.is_some());
-    let waits = found.ratio() > 1.18
-        && !mostly(window.iter().filter(|beat| beat.hold > 1), |beat| beat.busy);
-    found.ratio() > 2.0 || !posts_seen || waits || timer::posts_evenly(window, period_ns)
+    let ratio = found.ratio();
+    let is_standard = standard_ratios(period_ns)
+        .any(|standard| (standard - ratio).abs() * window.len() as f64 <= 0.5);
+    let often = ratio.fract() > MIN_PATTERN_SHARE || (is_standard && ratio > 2.0);
+    if window.iter().any(|beat| beat.post_interval_ns.is_none()) {
+        return often;
+    }
+    // A frame cap posts evenly. A player that follows the display waits for its turn.
+    let waits = !mostly(window.iter().filter(|beat| beat.hold > 1), |beat| beat.busy);
+    timer::posts_evenly(window, period_ns) || (waits && often && ratio > MIN_PLAYER_RATIO)
 }
 
 fn pulldown(holds: &[u32]) -> Option<Rhythm> {

@@ -277,9 +277,12 @@ impl Tracker {
             let keeps_promise = setting
                 .promised_ns
                 .is_none_or(|promised_ns| timer_ns <= promised_ns + promised_ns / 100);
-            let natural = keeps_promise
-                && timer::explains(timer_ns, beat, self.slips.frames_since_any(), period_ns);
             let steady_ns = rhythm.ratio() * period_ns as f64;
+            // A whole refresh more is another rate, which has to be adopted first.
+            let keeps_rhythm = (timer_ns as f64) < steady_ns + 0.9 * period_ns as f64;
+            let natural = keeps_promise
+                && keeps_rhythm
+                && timer::explains(timer_ns, beat, self.slips.frames_since_any(), period_ns);
             if natural && timer_ns as f64 > steady_ns * 1.005 {
                 self.own_interval_ns = Some(timer_ns);
             }
