@@ -1,0 +1,193 @@
+//! Apps under a compositor.
+
+use frametrace::model::{Frame, FrameKind, Link, Role};
+
+use crate::desktop::{self, COMPOSITOR, Client, easy};
+use crate::kms_app::{EASY, Work};
+use crate::scene::{MS, Scene, Verdicts};
+
+const SMOOTH: u32 = 201;
+const FAULTY: u32 = 202;
+
+/// A fault of 20 to 80 ms on every twentieth turn.
+fn sometimes(fault: fn(i64) -> Work) -> impl Fn(usize) -> Work {
+    move |turn| {
+        if turn % 20 == 19 && turn < 300 {
+            fault((20 + turn as i64 % 61) * MS)
+        } else {
+            EASY
+        }
+    }
+}
+
+fn two_apps(
+    app: impl Fn(usize) -> Work + 'static,
+    compositor: impl Fn(usize) -> Work,
+    set_up: impl Fn(&mut Client),
+) -> (Verdicts, [Client; 2]) {
+    let mut scene = Scene::new();
+    let screen = scene.screen(60.0);
+    let mut clients = [
+        Client::new(&mut scene, SMOOTH, "smooth", easy),
+        Client::new(&mut scene, FAULTY, "faulty", app),
+    ];
+    set_up(&mut clients[1]);
+    desktop::run(&mut scene, screen, &mut clients, 400, compositor);
+    (scene.judge(), clients)
+}
+
+fn frames_of(verdicts: &Verdicts, pid: u32) -> impl Iterator<Item = &Frame> {
+    verdicts.frames().filter(move |frame| {
+        frame
+            .process
+            .as_ref()
+            .is_some_and(|process| process.pid == pid)
+    })
+}
+
+type Fault = (fn(i64) -> Work, &'static str);
+const FAULTS: [Fault; 4] = [
+    (|cpu_ns| Work { cpu_ns, ..EASY }, "cpu"),
+    (|sleep_ns| Work { sleep_ns, ..EASY }, "blocked"),
+    (|starved_ns| Work { starved_ns, ..EASY }, "starved"),
+    (|gpu_ns| Work { gpu_ns, ..EASY }, "gpu"),
+];
+
+#[test]
+fn a_late_app_is_named_and_the_display_and_its_neighbour_are_clean() {
+    for ((fault, cause), wants_feedback) in FAULTS
+        .into_iter()
+        .flat_map(|fault| [(fault, true), (fault, false)])
+    {
+        let (verdicts, [_, faulty]) = two_apps(sometimes(fault), easy, |client| {
+            client.wants_feedback = wants_feedback
+        });
+        assert_eq!(verdicts.hitches(), faulty.misses(), "{cause}");
+        assert_eq!(verdicts.blames(), [(cause, Some(FAULTY)); 15]);
+        assert!(
+            verdicts
+                .report
+                .hitches
+                .iter()
+                .all(|hitch| hitch.victims == [FAULTY])
+        );
+        assert_eq!(verdicts.report.displays[0].figures.janky_frames, Some(0));
+        assert_eq!(verdicts.process(COMPOSITOR).role, Role::Compositor);
+        let link = if wants_feedback {
+            Link::Reported
+        } else {
+            Link::Inferred
+        };
+        assert!(frames_of(&verdicts, FAULTY).all(|frame| frame.link == Some(link)));
+    }
+}
+
+#[test]
+fn a_late_compositor_is_named_once_and_its_apps_are_victims() {
+    for (fault, cause) in FAULTS {
+        let jittery = |frame| Work {
+            cpu_ns: (1 + frame as i64 * 7 % 14) * MS,
+            ..EASY
+        };
+        let (verdicts, [smooth, _]) = two_apps(jittery, sometimes(fault), |_| {});
+        assert_eq!(verdicts.hitches(), smooth.misses(), "{cause}");
+        assert_eq!(verdicts.blames(), [(cause, Some(COMPOSITOR)); 15]);
+        assert!(
+            verdicts
+                .report
+                .hitches
+                .iter()
+                .all(|hitch| hitch.victims.contains(&SMOOTH) && hitch.victims.contains(&FAULTY))
+        );
+        assert_eq!(verdicts.report.displays[0].figures.janky_frames, Some(15));
+        assert_eq!(verdicts.process(FAULTY).caused_hitches, Some(0));
+    }
+}
+
+#[test]
+fn a_compositor_stopped_for_seconds_is_a_freeze() {
+    let stop = |repaint| Work {
+        sleep_ns: if repaint == 100 { 3000 * MS } else { 0 },
+        ..EASY
+    };
+    let (verdicts, _) = two_apps(easy, stop, |_| {});
+    assert_eq!(verdicts.blames(), [("blocked", Some(COMPOSITOR))]);
+    assert!(verdicts.report.hitches[0].freeze);
+}
+
+#[test]
+fn a_compositor_that_sleeps_because_its_only_app_is_late_is_innocent() {
+    let mut scene = Scene::new();
+    let screen = scene.screen(60.0);
+    let mut clients = [Client::new(
+        &mut scene,
+        FAULTY,
+        "faulty",
+        sometimes(FAULTS[1].0),
+    )];
+    desktop::run(&mut scene, screen, &mut clients, 400, easy);
+    let verdicts = scene.judge();
+    assert_eq!(verdicts.blames(), [("blocked", Some(FAULTY)); 15]);
+    assert_eq!(verdicts.report.displays[0].figures.janky_frames, Some(0));
+}
+
+#[test]
+fn a_hidden_surface_is_not_janky() {
+    for (hidden, wants_feedback) in [
+        (100..108, false),
+        (100..108, true),
+        (100..300, false),
+        (100..300, true),
+    ] {
+        let (verdicts, [_, faulty]) = two_apps(easy, easy, |client| {
+            (client.hidden, client.wants_feedback) = (hidden.clone(), wants_feedback)
+        });
+        assert_eq!(faulty.misses().len(), 1);
+        verdicts.assert_smooth();
+    }
+}
+
+#[test]
+fn a_free_running_app_drops_frames_without_jank() {
+    for wants_feedback in [false, true] {
+        let fast = |frame| Work {
+            cpu_ns: (4 + frame as i64 % 5) * MS,
+            ..EASY
+        };
+        let (verdicts, [_, app]) = two_apps(fast, easy, |client| {
+            (client.free_running, client.wants_feedback) = (true, wants_feedback)
+        });
+        verdicts.assert_smooth();
+        let shown: Vec<u64> = frames_of(&verdicts, FAULTY)
+            .filter_map(|frame| frame.sequence)
+            .collect();
+        assert_eq!(shown, app.shown);
+        assert_eq!(
+            verdicts.process(FAULTY).figures.dropped_frames,
+            Some(app.dropped)
+        );
+        assert!(app.dropped > 400);
+    }
+}
+
+#[test]
+fn every_frames_phases_add_up_to_its_latency() {
+    let (verdicts, _) = two_apps(
+        sometimes(FAULTS[3].0),
+        |repaint| sometimes(FAULTS[0].0)(repaint + 7),
+        |_| {},
+    );
+    assert!(
+        verdicts
+            .frames()
+            .any(|frame| frame.kind == FrameKind::Surface && frame.late_acquire)
+    );
+    for frame in verdicts.frames() {
+        let total_ns: u64 = frame.phases.unwrap().durations_ns.iter().sum();
+        assert_eq!(
+            total_ns,
+            frame.present_ns.unwrap() - frame.start_ns.unwrap()
+        );
+        assert!(frame.start_ns <= frame.post_ns);
+    }
+}
