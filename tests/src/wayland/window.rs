@@ -19,7 +19,7 @@ use crate::device::Device;
 use crate::player::Screen;
 use crate::truth::Shown;
 
-const SIDE: u32 = 64;
+const DEFAULT_SIDE: u32 = 64;
 const BUFFERS: usize = 6;
 /// With alpha, no window can hide another.
 const SHM_FORMAT_ARGB: u32 = 0;
@@ -51,6 +51,9 @@ pub struct WindowArgs {
     /// Share dma-bufs, which can carry fences, instead of memory
     #[arg(long)]
     dmabuf: bool,
+    /// The window's width and height in pixels, for making composition slow [default: 64]
+    #[arg(long)]
+    side: Option<u32>,
     /// Cover every other window
     #[arg(long)]
     fullscreen: bool,
@@ -105,10 +108,11 @@ impl Window {
             connection.send(toplevel, request::TOPLEVEL_SET_FULLSCREEN, &[0]);
         }
         connection.send(surface, request::SURFACE_COMMIT, &[]);
+        let side = args.side.unwrap_or(DEFAULT_SIDE);
         let buffers = if args.dmabuf {
-            dma_buffers(&mut connection)?
+            dma_buffers(&mut connection, side)?
         } else {
-            shm_buffers(&mut connection, BUFFERS)?
+            shm_buffers(&mut connection, side, BUFFERS)?
         };
         let mut window = Window {
             args: args.clone(),
@@ -143,7 +147,7 @@ impl Window {
 
     fn add_subsurface(&mut self, compositor: u32, mode: Subsurface) -> Result<()> {
         let (connection, parent) = (&mut self.connection, self.toplevel_surface);
-        let backdrop = shm_buffers(connection, 1)?[0].id;
+        let backdrop = shm_buffers(connection, DEFAULT_SIDE, 1)?[0].id;
         let subcompositor = connection.bind("wl_subcompositor", 1)?;
         self.surface = connection.create(compositor, request::COMPOSITOR_CREATE_SURFACE, &[]);
         let opcode = request::SUBCOMPOSITOR_GET_SUBSURFACE;
@@ -201,21 +205,22 @@ impl Connection {
     /// Attaches a window's buffer, and damages all of it.
     pub fn attach(&mut self, surface: u32, buffer: u32) {
         self.send(surface, request::SURFACE_ATTACH, &[buffer, 0, 0]);
-        self.send(surface, request::SURFACE_DAMAGE_BUFFER, &[0, 0, SIDE, SIDE]);
+        let everything = [0, 0, i32::MAX as u32, i32::MAX as u32];
+        self.send(surface, request::SURFACE_DAMAGE_BUFFER, &everything);
     }
 }
 
-fn shm_buffers(connection: &mut Connection, count: usize) -> Result<Vec<Buffer>> {
-    const BYTES: u32 = SIDE * SIDE * 4;
+fn shm_buffers(connection: &mut Connection, side: u32, count: usize) -> Result<Vec<Buffer>> {
+    let bytes = side * side * 4;
     let mut memory = File::from(memfd_create("pixels", MemfdFlags::CLOEXEC)?);
     for index in 0..count {
-        memory.write_all(&[0x80 + 0x10 * index as u8; BYTES as usize])?;
+        memory.write_all(&vec![0x80 + 0x10 * index as u8; bytes as usize])?;
     }
     let shm = connection.bind("wl_shm", 1)?;
-    let pool = connection.create(shm, request::SHM_CREATE_POOL, &[BYTES * count as u32]);
+    let pool = connection.create(shm, request::SHM_CREATE_POOL, &[bytes * count as u32]);
     connection.flush_with(Some(memory.as_fd()))?;
     let buffers = (0..count as u32).map(|index| {
-        let layout = [index * BYTES, SIDE, SIDE, SIDE * 4, SHM_FORMAT_ARGB];
+        let layout = [index * bytes, side, side, side * 4, SHM_FORMAT_ARGB];
         Buffer {
             id: connection.create(pool, request::POOL_CREATE_BUFFER, &layout),
             dma_buf: None,
@@ -225,7 +230,7 @@ fn shm_buffers(connection: &mut Connection, count: usize) -> Result<Vec<Buffer>>
     Ok(buffers.collect())
 }
 
-fn dma_buffers(connection: &mut Connection) -> Result<Vec<Buffer>> {
+fn dma_buffers(connection: &mut Connection, side: u32) -> Result<Vec<Buffer>> {
     const NO_MODIFIER: [u32; 2] = [0x00ff_ffff, 0xffff_ffff];
     let card = Device::card(0)?;
     // Opening the card must not take it from a compositor that is between sessions.
@@ -233,12 +238,12 @@ fn dma_buffers(connection: &mut Connection) -> Result<Vec<Buffer>> {
     let dmabuf = connection.bind("zwp_linux_dmabuf_v1", 3)?;
     let mut buffers = Vec::new();
     for _ in 0..BUFFERS {
-        let buffer = card.shared_buffer((SIDE, SIDE))?;
+        let buffer = card.shared_buffer((side, side))?;
         let params = connection.create(dmabuf, request::DMABUF_CREATE_PARAMS, &[]);
         let plane = [0, 0, buffer.dumb.pitch(), NO_MODIFIER[0], NO_MODIFIER[1]];
         connection.send(params, request::PARAMS_ADD, &plane);
         connection.flush_with(Some(buffer.fd.as_fd()))?;
-        let layout = [SIDE, SIDE, DrmFourcc::Argb8888 as u32, 0];
+        let layout = [side, side, DrmFourcc::Argb8888 as u32, 0];
         buffers.push(Buffer {
             id: connection.create(params, request::PARAMS_CREATE_IMMEDIATELY, &layout),
             dma_buf: Some(buffer.fd),

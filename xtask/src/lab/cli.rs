@@ -41,6 +41,9 @@ pub struct Args {
     /// Load the module that runs timed jobs on the DRM scheduler
     #[arg(long)]
     gpu: bool,
+    /// Boot so that the guest can suspend and wake
+    #[arg(long)]
+    suspendable: bool,
     /// Add to the kernel's command line
     #[arg(long, value_name = "ARGUMENT")]
     append: Vec<String>,
@@ -76,6 +79,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if args.systemd {
         guest = guest.systemd();
+    }
+    if args.suspendable {
+        guest = guest.suspendable();
     }
     if args.gpu {
         guest = guest.gpu();

@@ -39,6 +39,7 @@ pub struct Guest {
     memory_megabytes: u32,
     systemd: bool,
     gpu: bool,
+    suspendable: bool,
     echo: bool,
     kernel_args: Vec<String>,
     qemu_args: Vec<String>,
@@ -61,6 +62,7 @@ impl Guest {
             memory_megabytes: 1536,
             systemd: false,
             gpu: false,
+            suspendable: false,
             echo: false,
             kernel_args: Vec::new(),
             qemu_args: Vec::new(),
@@ -113,6 +115,13 @@ impl Guest {
     /// Loads `labgpu`, a render device with timeline sync objects and, from Linux 6.12, timed jobs.
     pub fn gpu(self) -> Guest {
         Guest { gpu: true, ..self }
+    }
+
+    /// Boots the compressed kernel, which is slower. On waking a guest, QEMU would load the
+    /// uncompressed one over it again.
+    pub fn suspendable(mut self) -> Guest {
+        self.suspendable = true;
+        self
     }
 
     /// Shows the console on standard output as well.
@@ -191,7 +200,12 @@ impl Guest {
         let exchange = self.pack(scratch.path(), script, &sources)?;
         let disks = [&images.root, &images.modules, &exchange].map(PathBuf::as_path);
         let mut qemu = self.arch.qemu(self.memory_megabytes, disks)?;
-        qemu.arg("-kernel").arg(&images.kernel);
+        let kernel = if self.suspendable {
+            sources.vmlinuz()
+        } else {
+            images.kernel
+        };
+        qemu.arg("-kernel").arg(kernel);
         qemu.arg("-initrd").arg(&images.initramfs);
         self.configure(&mut qemu);
 

@@ -71,7 +71,7 @@ impl Sources {
         })
     }
 
-    fn vmlinuz(&self) -> PathBuf {
+    pub fn vmlinuz(&self) -> PathBuf {
         let release = &self.release;
         let beside_modules = format!("tree/usr/lib/modules/{release}/vmlinuz");
         let in_boot = self.packages.join(format!("tree/boot/vmlinuz-{release}"));
