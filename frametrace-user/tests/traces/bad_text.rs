@@ -36,7 +36,7 @@ fn other_files_and_tick_clocks_are_named_as_such() {
 fn unreadable_lines_are_counted_and_the_first_is_quoted() {
     let long = "x".repeat(1 << 20);
     let text = flips(0, 0..3) + "what \x1b[2J is this\n" + &long + "\n" + &flips(0, 3..6);
-    let events = read(text);
+    let events = read(text.replace('\n', "\r\n"));
     let expected = r#"2 lines were unreadable; the first is line 7, "what \u{1b}[2J is this""#;
     assert_eq!(warnings(&events), [expected]);
     assert_eq!(only!(events, Delivery).len(), 6);

@@ -107,7 +107,9 @@ fn encodings_line_endings_and_gzip_change_nothing() {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect();
     let (head, tail) = text.as_bytes().split_at(1234);
-    let forms: [Vec<u8>; 7] = [
+    let forms: [Vec<u8>; 9] = [
+        text.replace('\n', "\r").into(),
+        text.replace(' ', "\u{a0}").into(),
         windows.clone().into(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),

@@ -112,6 +112,8 @@ pub struct Text<R> {
     /// The start of an unfinished line, kept at the start of the buffer.
     carried_bytes: usize,
     skipping_line: bool,
+    /// The last line ended in a carriage return.
+    after_return: bool,
     /// How much text there has been so far.
     pub total_bytes: u64,
     /// Why the input ended early, if it did.
@@ -128,6 +130,7 @@ impl<R: Read> Text<R> {
             buffer: vec![0; MAX_LINE_BYTES + CHUNK_BYTES].into(),
             carried_bytes: 0,
             skipping_line: false,
+            after_return: false,
             total_bytes: 0,
             damage: None,
         }
@@ -136,6 +139,7 @@ impl<R: Read> Text<R> {
     /// Visits the lines of the next chunk. Returns false at the end of the input.
     pub fn read(&mut self, mut visit: impl FnMut(Line)) -> anyhow::Result<bool> {
         let (filled, more) = self.fill()?;
+        blank_no_break_spaces(&mut self.buffer[..filled]);
         let chunk = &self.buffer[..filled];
         if self.total_bytes == 0 {
             let mut formats = OTHER_FORMATS.iter();
@@ -145,10 +149,12 @@ impl<R: Read> Text<R> {
         }
         self.total_bytes += (filled - self.carried_bytes) as u64;
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', chunk) {
+        for end in memchr::memchr2_iter(b'\n', b'\r', chunk) {
             let line = &chunk[start..end];
             start = end + 1;
-            if std::mem::take(&mut self.skipping_line) {
+            let after_return = std::mem::replace(&mut self.after_return, chunk[end] == b'\r');
+            let ends_crlf = after_return && line.is_empty() && chunk[end] == b'\n';
+            if std::mem::take(&mut self.skipping_line) || ends_crlf {
                 continue;
             }
             visit(if line.len() > MAX_LINE_BYTES {
@@ -194,5 +200,14 @@ impl<R: Read> Text<R> {
             }
         }
         Ok((filled, true))
+    }
+}
+
+/// A trace that was copied from a web page has these for its padding.
+fn blank_no_break_spaces(mut text: &mut [u8]) {
+    let finder = memchr::memmem::Finder::new("\u{a0}");
+    while let Some(index) = finder.find(text) {
+        text = &mut text[index..];
+        text[..finder.needle().len()].fill(b' ');
     }
 }
