@@ -8,3 +8,4 @@ pub mod lab;
 pub mod probes;
 pub mod scorecard;
 pub mod test;
+pub mod trace_text;
