@@ -9,6 +9,7 @@ mod phases;
 mod recent;
 mod stream;
 mod surface_frames;
+mod surface_stages;
 mod suspect;
 mod thread_time;
 
@@ -22,7 +23,8 @@ use self::display_frames::{DisplayFrames, DisplayVerdict};
 use self::hitches::Hitches;
 use self::input::InputJudge;
 use self::stream::Lateness;
-use self::surface_frames::{Shown, SurfaceFrames};
+use self::surface_frames::SurfaceFrames;
+use self::surface_stages::Shown;
 use self::suspect::Wait;
 use crate::engine::Options;
 use crate::event::Event;
