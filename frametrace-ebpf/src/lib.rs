@@ -1,2 +1,8 @@
-//! Records shared by the probes and userspace.
+//! What the probes and userspace share: the records in the ring buffer, the kernel's layout, and
+//! the Wayland parser, which runs in the kernel and is tested outside it.
 #![no_std]
+
+pub mod control;
+pub mod layout;
+pub mod record;
+pub mod wayland;

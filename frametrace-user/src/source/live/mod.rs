@@ -1,1 +1,304 @@
-//! Events from the probes.
+//! Events from the running kernel.
+
+pub mod btf;
+mod cgroup;
+mod decode;
+mod hooks;
+mod layout;
+mod loader;
+mod preflight;
+pub mod privileges;
+mod ring;
+mod sampler;
+mod setup;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, ensure};
+use aya_log::EbpfLogger;
+use rustix::time::{ClockId, clock_gettime};
+
+pub use loader::Attached;
+pub use preflight::cards;
+
+use crate::event::{self, Coverage, Event, Kind, Loss, Session, Suspend, Warning, Watermark};
+use decode::Decoder;
+use ring::Ring;
+use sampler::Sampler;
+use setup::Setup;
+
+const DEFAULT_BUFFER_KIB: u32 = 1024;
+/// Short enough that a gap of 250 ms gets a sample after its first 50.
+const ANIMATING_INTERVAL: Duration = Duration::from_millis(190);
+const IDLE_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a probe may take from reading the clock to writing its record.
+const IN_FLIGHT_NS: u64 = 1_000_000;
+/// The two clocks are read a moment apart, so a smaller change between them is no suspend.
+const MIN_SLEEP_NS: u64 = 10_000_000;
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Probes")]
+pub struct LiveArgs {
+    /// Do not follow Wayland apps
+    #[arg(long)]
+    pub no_clients: bool,
+
+    /// Do not time input
+    #[arg(long)]
+    pub no_input: bool,
+
+    /// Time key presses too; this reveals the rhythm of typing, though never the keys
+    #[arg(long, conflicts_with = "no_input")]
+    pub key_timing: bool,
+
+    /// BTF for a kernel that has none: a file, or a folder like /sys/kernel/btf
+    #[arg(long, value_name = "PATH")]
+    pub btf: Option<PathBuf>,
+
+    /// The size of the ring buffer, rounded up to a power of two [default: 1024]
+    #[arg(long, value_name = "KIB", value_parser = clap::value_parser!(u32).range(4..=1 << 18))]
+    pub buffer_kib: Option<u32>,
+}
+
+impl LiveArgs {
+    fn ring_bytes(&self) -> u32 {
+        let bytes = self.buffer_kib.unwrap_or(DEFAULT_BUFFER_KIB).min(1 << 18) * 1024;
+        bytes
+            .max(rustix::param::page_size() as u32)
+            .next_power_of_two()
+    }
+}
+
+/// The attached probes. They are detached when this is dropped or the process ends.
+///
+/// Its descriptor must be waited on edge-triggered: it signals when the ring fills or frames resume.
+pub struct Live {
+    probes: aya::Ebpf,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    ring: Ring,
+    decoder: Decoder,
+    sampler: Sampler,
+    attached: Vec<Attached>,
+    coverage: Coverage,
+    absent_modules: Vec<&'static str>,
+    lacked_device: bool,
+    /// What the first drain starts with.
+    opening: Vec<Event>,
+    /// Commits from before the start, whose flips are left out too.
+    earlier_commits: Vec<u64>,
+    watermark_ns: u64,
+    boottime_offset_ns: u64,
+    is_animating: bool,
+}
+
+fn clock_ns(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Never too large, even if this thread is interrupted between the clocks.
+fn boottime_offset_ns() -> u64 {
+    clock_ns(ClockId::Boottime).saturating_sub(clock_ns(ClockId::Monotonic))
+}
+
+impl Live {
+    /// Fails unless a display can be seen.
+    pub fn attach(args: &LiveArgs) -> Result<Live> {
+        preflight::check()?;
+        ensure!(!cards().is_empty(), preflight::NO_DEVICE);
+        let setup = Setup::attach(args, true)?;
+        ensure!(setup.coverage.vblanks, "{}", setup.warnings.join("; "));
+        Self::start(args, setup, false)
+    }
+
+    /// Where no display can be seen, the coverage and a warning say so.
+    pub fn attach_what_exists(args: &LiveArgs) -> Result<Live> {
+        preflight::check()?;
+        let lacks_device = cards().is_empty();
+        Self::start(args, Setup::attach(args, !lacks_device)?, lacks_device)
+    }
+
+    fn start(args: &LiveArgs, setup: Setup, lacked_device: bool) -> Result<Live> {
+        let (mut probes, attached, skippable) = setup.loader.finish();
+        let logs = log::log_enabled!(log::Level::Trace);
+        let mut absent_modules = [hooks::INTEL_DRIVERS, hooks::LEGACY_DRIVERS].concat();
+        absent_modules.extend([hooks::SCHEDULER_MODULE, "drm_kms_helper"]);
+        absent_modules.retain(|module| !preflight::has_module(module));
+        let mut live = Live {
+            logger: logs.then(|| EbpfLogger::init(&mut probes)).transpose()?,
+            ring: Ring::take(&mut probes, args.ring_bytes(), skippable)?,
+            probes,
+            decoder: Decoder::default(),
+            sampler: Sampler::default(),
+            attached,
+            coverage: setup.coverage,
+            absent_modules,
+            lacked_device,
+            opening: Vec::new(),
+            earlier_commits: Vec::new(),
+            watermark_ns: 0,
+            boottime_offset_ns: boottime_offset_ns(),
+            is_animating: true,
+        };
+        return_free_memory();
+        live.open(setup.warnings);
+        Ok(live)
+    }
+
+    /// Begins the trace. Of what came while only some hooks were in place, descriptions are kept.
+    fn open(&mut self, warnings: Vec<String>) {
+        let mut earlier = Vec::new();
+        self.ring
+            .read(|record| self.decoder.decode(record, &mut earlier));
+        self.ring.take_lost();
+        self.ring.request_wake(false);
+        self.watermark_ns = clock_ns(ClockId::Monotonic);
+        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let session = Session {
+            kernel_release: preflight::kernel_release(),
+            started_unix_ns: since_1970.as_nanos() as u64,
+            frametrace_version: env!("CARGO_PKG_VERSION").into(),
+            boottime_offset_ns: self.boottime_offset_ns,
+            trace_clock: false,
+        };
+        let mut opening = vec![
+            Kind::Session(session.into()),
+            Kind::Coverage(self.coverage.into()),
+        ];
+        opening.extend(
+            warnings
+                .into_iter()
+                .map(|text| Kind::Warning(Warning { text })),
+        );
+        for kind in earlier.into_iter().filter_map(|event| event.kind) {
+            match kind {
+                Kind::Commit(commit) => self.earlier_commits.push(commit.commit),
+                Kind::Flip(flip) => self.earlier_commits.retain(|&commit| commit != flip.commit),
+                Kind::Process(_)
+                | Kind::ProcessExit(_)
+                | Kind::Display(_)
+                | Kind::Subsurface(_) => opening.push(kind),
+                _ => {}
+            }
+        }
+        self.opening = opening
+            .into_iter()
+            .map(|kind| event::at(self.watermark_ns, kind))
+            .collect();
+    }
+
+    /// Appends what has happened since the last call, and then a watermark.
+    pub fn drain(&mut self, events: &mut Vec<Event>) {
+        events.append(&mut self.opening);
+        let now_ns = clock_ns(ClockId::Monotonic);
+        let first = events.len();
+        let is_complete = self.read(events);
+        let mut is_sampled = false;
+        self.sampler.sample(now_ns, |tid| {
+            is_sampled = true;
+            loader::run(&self.probes, "sample_thread", tid.into())
+        });
+        if is_sampled {
+            self.read(events);
+        }
+        self.is_animating = !is_complete || self.sampler.is_animating(now_ns);
+        self.ring.request_wake(!self.is_animating);
+        events.extend(self.loss());
+        events.extend(self.suspend(now_ns));
+        // A probe that was preempted can hand in a record after its time has been declared over.
+        for event in &mut events[first..] {
+            event.time_ns = event.time_ns.max(self.watermark_ns);
+        }
+        if is_complete {
+            self.watermark_ns = self.watermark_ns.max(now_ns.saturating_sub(IN_FLIGHT_NS));
+        }
+        events.push(event::at(self.watermark_ns, Kind::Watermark(Watermark {})));
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
+    }
+
+    fn read(&mut self, events: &mut Vec<Event>) -> bool {
+        let first = events.len();
+        let is_complete = self.ring.read(|record| self.decoder.decode(record, events));
+        for event in &events[first..] {
+            self.sampler.observe(event);
+        }
+        self.earlier_commits.retain(|&earlier| {
+            let is_its_flip = |event: &Event| matches!(&event.kind, Some(Kind::Flip(flip)) if flip.commit == earlier);
+            let flip = events[first..].iter().position(is_its_flip);
+            flip.map(|index| events.remove(first + index)).is_none()
+        });
+        is_complete
+    }
+
+    fn loss(&mut self) -> Option<Event> {
+        let lost = self.ring.take_lost();
+        (lost.count != 0).then(|| {
+            let since_last_drain = || (self.watermark_ns, clock_ns(ClockId::Monotonic));
+            let (first_ns, last_ns) = lost.span_ns.unwrap_or_else(since_last_drain);
+            // The probes note when they gave a record up, a moment after its own time.
+            let start_ns = first_ns.saturating_sub(IN_FLIGHT_NS);
+            event::at(
+                start_ns,
+                Kind::Loss(Loss {
+                    count: lost.count,
+                    until_ns: last_ns.max(first_ns),
+                }),
+            )
+        })
+    }
+
+    fn suspend(&mut self, now_ns: u64) -> Option<Event> {
+        let slept_ns = boottime_offset_ns().saturating_sub(self.boottime_offset_ns);
+        let slept_ns = if slept_ns < MIN_SLEEP_NS { 0 } else { slept_ns };
+        self.boottime_offset_ns += slept_ns;
+        let by_the_clocks = (slept_ns != 0).then_some((self.watermark_ns, now_ns));
+        let (start_ns, until_ns) = self.decoder.suspend_span_ns.take().or(by_the_clocks)?;
+        Some(event::at(
+            start_ns,
+            Kind::Suspend(Suspend { slept_ns, until_ns }),
+        ))
+    }
+
+    /// How long the next drain may wait, unless the descriptor signals first.
+    pub fn next_drain(&self) -> Duration {
+        if self.is_animating {
+            ANIMATING_INTERVAL
+        } else {
+            IDLE_INTERVAL
+        }
+    }
+
+    /// A module that has been loaded since attaching, and would give more to attach to.
+    pub fn new_module(&self) -> Option<&'static str> {
+        if self.lacked_device {
+            return (!cards().is_empty()).then_some("drm");
+        }
+        self.absent_modules
+            .iter()
+            .copied()
+            .find(|module| preflight::has_module(module))
+    }
+
+    pub fn attached(&self) -> &[Attached] {
+        &self.attached
+    }
+}
+
+impl AsFd for Live {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}
+
+/// Loading takes many times the memory that tracing does, and glibc would keep it.
+fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only releases memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -1,0 +1,25 @@
+//! How userspace steers the probes.
+
+use core::sync::atomic::AtomicU64;
+
+/// Bits of the read-only global `FEATURES`.
+pub mod feature {
+    /// The fields of [`Need::Core`](crate::layout::Need::Core) are resolved.
+    pub const LAYOUT: u32 = 1;
+    pub const INPUT: u32 = 2;
+    pub const KEY_TIMING: u32 = 4;
+}
+
+/// The one value of the map `CONTROL`, which userspace maps into its memory.
+#[repr(C)]
+pub struct Control {
+    /// The reader is woken once this much is unread; the probes then set it to the maximum.
+    pub wake_at_bytes: AtomicU64,
+    /// If not 0, the next frame wakes the reader and clears it.
+    pub wake_on_frame: AtomicU64,
+    /// Records that did not fit in the ring buffer, and frames that did not fit in a table.
+    pub lost: AtomicU64,
+    /// The first loss since userspace cleared this.
+    pub first_lost_ns: AtomicU64,
+    pub last_lost_ns: AtomicU64,
+}

@@ -1,0 +1,213 @@
+//! Which unix sockets are Wayland connections. The rest are dismissed by one comparison.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap};
+use frametrace_ebpf::layout::Field;
+use frametrace_ebpf::record::{ClientTrouble, SurfaceGone};
+use frametrace_ebpf::wayland::Connection;
+
+use crate::kernel::{
+    Address, Serial, current_ids, follow, next_serial, now_ns, offset, read, read_at, value,
+};
+use crate::ring;
+use crate::tasks::{self, Caller};
+
+const MAX_CONNECTIONS: u32 = 256;
+const MAX_CONNECTIONS_PER_PROCESS: u32 = 64;
+const DISMISSED_BITS: u32 = 12;
+const AF_UNIX: u16 = 1;
+const SOCK_STREAM: u16 = 1;
+const MAX_ADDRESS_BYTES: u32 = 110;
+
+#[repr(C)]
+pub struct Client {
+    pub id: u32,
+    /// The process whose share of the table this takes.
+    owner: u32,
+    /// The packet that holds the newest commit, until the compositor has read it.
+    pub unread_commit: Address,
+    pub connection: Connection,
+}
+
+#[repr(C)]
+struct Dismissed {
+    /// Added to each entry, so that changing it makes them all stale.
+    generation: u64,
+    sockets: [u64; 1 << DISMISSED_BITS],
+}
+
+/// By the client's socket.
+#[map]
+static CLIENTS: HashMap<Address, Client> = HashMap::with_max_entries(MAX_CONNECTIONS, 0);
+/// All zeros, and too large for the stack.
+#[map]
+static NEW_CLIENT: Array<Client> = Array::with_max_entries(1, 0);
+#[map]
+static DISMISSED: Array<Dismissed> = Array::with_max_entries(1, 0);
+
+impl Dismissed {
+    #[inline(always)]
+    fn entry(&mut self, socket: Address) -> &mut u64 {
+        let hash = socket.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - DISMISSED_BITS);
+        &mut self.sockets[hash as usize]
+    }
+}
+
+#[inline(always)]
+pub fn is_dismissed(socket: Address) -> bool {
+    value(DISMISSED.get_ptr_mut(0)).is_none_or(|all| socket + all.generation == *all.entry(socket))
+}
+
+#[inline(always)]
+pub fn dismiss(socket: Address) {
+    if let Some(all) = value(DISMISSED.get_ptr_mut(0)) {
+        *all.entry(socket) = socket + all.generation;
+    }
+}
+
+#[inline(always)]
+pub fn reconsider(socket: Address) {
+    if let Some(all) = value(DISMISSED.get_ptr_mut(0)) {
+        *all.entry(socket) = 0;
+    }
+}
+
+/// A new compositor has shown itself, and its sockets may have been dismissed.
+#[inline(always)]
+pub fn reconsider_all() {
+    if let Some(all) = value(DISMISSED.get_ptr_mut(0)) {
+        all.generation += 1;
+    }
+}
+
+#[inline(always)]
+pub fn client(socket: Address) -> Option<&'static mut Client> {
+    value(CLIENTS.get_ptr_mut(socket))
+}
+
+/// Judges a socket, neither dismissed nor followed, that the current task is writing to.
+#[inline(never)]
+pub fn consider(socket: Address) {
+    // Other families come this way too, and nothing would say when their address is reused.
+    if read::<u16>(socket, Field::SocketFamily) != AF_UNIX {
+        return;
+    }
+    let peer = follow(socket, Field::UnixPeer);
+    if read::<u16>(socket, Field::SocketType) != SOCK_STREAM || peer == 0 {
+        return dismiss(socket);
+    }
+    // An accepted socket has its listener's address, so a socket with an address is a server's.
+    let own_address = follow(socket, Field::UnixAddress);
+    let is_server = own_address != 0;
+    let address = if is_server {
+        own_address
+    } else {
+        follow(peer, Field::UnixAddress)
+    };
+    let is_named = address != 0 && is_wayland_address(address);
+    // The credentials are those of the other end or, for a socket pair, of its maker.
+    let other = follow(socket, Field::SocketPeerPid);
+    let other_pid: u32 = read(other, Field::PidNumber);
+    let leads_to_compositor = !is_server
+        && other_pid != current_ids().0
+        && tasks::process(other_pid).is_some_and(|process| process.commits_to_kms != 0);
+    if !is_named && !leads_to_compositor {
+        return dismiss(socket);
+    }
+    let (client, server, pid) = if is_server {
+        let task = follow(other, Field::PidTasks);
+        if task == 0 {
+            // The process that connected is gone. Whoever has the socket now will write to it.
+            return dismiss(socket);
+        }
+        tasks::describe(
+            Caller::SocketWrite,
+            now_ns(),
+            other_pid,
+            task - offset(Field::TaskPidLinks),
+        );
+        (peer, socket, other_pid)
+    } else {
+        (
+            socket,
+            peer,
+            tasks::current_pid(Caller::SocketWrite, now_ns()),
+        )
+    };
+    if admit(client, pid, is_named) {
+        reconsider(server);
+    } else {
+        dismiss(socket);
+    }
+}
+
+/// Whether the path holds `wayland-`.
+#[inline(never)]
+fn is_wayland_address(address: Address) -> bool {
+    let length = read::<u32>(address, Field::UnixAddressLength).min(MAX_ADDRESS_BYTES);
+    let name = address + offset(Field::UnixAddressName);
+    // From the end, where it usually is, and one byte at a time, so as to stay inside the name.
+    let mut recent = 0u64;
+    for back in 1..=MAX_ADDRESS_BYTES.min(32) {
+        if back > length {
+            break;
+        }
+        recent = recent << 8 | u64::from(read_at::<u8>(name + u64::from(length - back)));
+        if recent == u64::from_le_bytes(*b"wayland-") {
+            return true;
+        }
+    }
+    false
+}
+
+#[inline(always)]
+fn admit(socket: Address, pid: u32, is_named: bool) -> bool {
+    let (Some(process), Some(new)) = (tasks::process(pid), NEW_CLIENT.get(0)) else {
+        return false;
+    };
+    let id = next_serial(Serial::Connection) as u32;
+    let is_added = process.connections < MAX_CONNECTIONS_PER_PROCESS
+        && CLIENTS.insert(socket, new, BPF_NOEXIST.into()).is_ok();
+    // The other end may have added it at the same moment.
+    let Some(client) = client(socket) else {
+        if is_named {
+            ring::send(
+                now_ns(),
+                id,
+                ClientTrouble {
+                    pid,
+                    unreadable: 0,
+                    flood: 0,
+                    table_full: 1,
+                },
+            );
+        }
+        return false;
+    };
+    if is_added {
+        process.connections += 1;
+        (client.id, client.owner) = (id, pid);
+        (client.connection.pid, client.connection.confirmed) = (pid, is_named.into());
+    }
+    true
+}
+
+/// Stops following the connection of a client's socket.
+#[inline(never)]
+pub fn release(socket: Address) {
+    let Some(client) = client(socket) else {
+        return;
+    };
+    if let Some(trouble) = client.connection.take_trouble() {
+        ring::send(now_ns(), client.id, trouble);
+    }
+    if client.connection.confirmed != 0 {
+        ring::send(now_ns(), client.id, SurfaceGone { surface: 0 });
+    }
+    if let Some(process) = tasks::process(client.owner) {
+        process.connections = process.connections.saturating_sub(1);
+    }
+    // It was there a moment ago.
+    let _ = CLIENTS.remove(socket);
+}

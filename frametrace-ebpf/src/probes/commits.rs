@@ -1,0 +1,348 @@
+//! KMS commits, from their submission until the hardware has them.
+//!
+//! These are kprobes, which the kernel skips inside another kprobe. All of them run in a task,
+//! where that cannot happen.
+
+use aya_ebpf::macros::{kprobe, kretprobe, map, raw_tracepoint};
+use aya_ebpf::maps::{Array, PerCpuArray};
+use aya_ebpf::programs::{ProbeContext, RawTracePointContext, RetProbeContext};
+use aya_log_ebpf::debug;
+use frametrace_ebpf::layout::Field;
+use frametrace_ebpf::record::{self, Task, commit_flag};
+
+use crate::displays::{self, Display, MAX_DISPLAYS, MAX_MODE_OBJECTS, Pending};
+use crate::kernel::{
+    Address, argument, current_ids, follow, layout, now_ns, read, read_at, read_flag, repeat, value,
+};
+use crate::ring::{self, WithFences};
+use crate::tasks::{self, Caller};
+use crate::{admission, sockets};
+
+const SUBMITTERS: u32 = 64;
+const PLANE_TYPE_CURSOR: u32 = 2;
+/// Of `struct drm_event_vblank`, which is part of the kernel's fixed interface.
+const EVENT_FLIP_COMPLETE: u32 = 2;
+const EVENT_CRTC_ID_OFFSET: u64 = 28;
+
+/// A thread's latest request to commit.
+#[repr(C)]
+struct Submission {
+    task: Task,
+    state: Address,
+    time_ns: u64,
+    blocking: u32,
+    /// If not 0, its `Commit` records have been sent.
+    sent: u32,
+}
+
+#[repr(C)]
+struct Scratch {
+    commit: WithFences<record::Commit>,
+    now_ns: u64,
+    state: Address,
+    crtcs: Address,
+    planes: Address,
+    unvisited_planes: u32,
+    has_cursor: u32,
+    has_content: u32,
+    blocking: u32,
+}
+
+/// By thread id. A thread that loses its place to another is timed from acceptance.
+#[map]
+static SUBMISSIONS: Array<Submission> = Array::with_max_entries(SUBMITTERS, 0);
+#[map]
+static COMMIT_SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+
+#[inline(always)]
+fn submit(state: Address, blocking: bool) {
+    if let Some(submission) = value(SUBMISSIONS.get_ptr_mut(current_ids().1 % SUBMITTERS)) {
+        let time_ns = now_ns();
+        let task = tasks::current(Caller::Kms, time_ns);
+        *submission = Submission {
+            task,
+            state,
+            time_ns,
+            blocking: blocking.into(),
+            sent: 0,
+        };
+    }
+}
+
+#[kprobe]
+fn submit_blocking(context: ProbeContext) -> u32 {
+    submit(argument(&context, 0), true);
+    0
+}
+
+#[kprobe]
+fn submit_nonblocking(context: ProbeContext) -> u32 {
+    submit(argument(&context, 0), false);
+    0
+}
+
+/// A signal can end a blocking commit's wait for its fences or for the previous commit.
+#[kretprobe]
+fn blocking_returned(context: RetProbeContext) -> u32 {
+    if context.ret::<i32>() != 0 {
+        let tid = current_ids().1;
+        displays::for_each_pending(move |display, pending| {
+            if pending.tid == tid && pending.flags & commit_flag::BLOCKING != 0 {
+                pending.abort(display, now_ns());
+            }
+        });
+    }
+    0
+}
+
+/// A blocking commit waits for its fences, and forgets them, before its state is swapped in.
+#[kprobe]
+fn waiting_for_fences(context: ProbeContext) -> u32 {
+    let is_before_swap = argument(&context, 2) as u8 != 0;
+    if is_before_swap {
+        accept(&context, argument(&context, 1));
+    }
+    0
+}
+
+#[kprobe]
+fn swapping_state(context: ProbeContext) -> u32 {
+    accept(&context, argument(&context, 0));
+    0
+}
+
+#[inline(always)]
+fn accept(context: &ProbeContext, state: Address) -> Option<()> {
+    let tid = current_ids().1;
+    let submission = value(SUBMISSIONS.get_ptr_mut(tid % SUBMITTERS))?;
+    if submission.state != state || submission.task.tid != tid {
+        debug!(
+            context,
+            "thread {} commits without having been seen to submit", tid
+        );
+        submit(state, true);
+    }
+    if core::mem::replace(&mut submission.sent, 1) != 0 {
+        return None;
+    }
+    let scratch = value(COMMIT_SCRATCH.get_ptr_mut(0))?;
+    scratch.begin(submission.task, submission.time_ns);
+    scratch.blocking = submission.blocking;
+    scratch.state = state;
+    scratch.crtcs = follow(state, Field::StateCrtcs);
+    scratch.planes = follow(state, Field::StatePlanes);
+    let crtc_count: u32 = read(follow(state, Field::StateDevice), Field::DeviceCrtcCount);
+    repeat(crtc_count.min(MAX_MODE_OBJECTS), move |index| {
+        scratch.visit_crtc(scratch.crtcs + u64::from(index) * layout(Field::CrtcEntrySize));
+        true
+    });
+    Some(())
+}
+
+impl Scratch {
+    #[inline(always)]
+    fn begin(&mut self, task: Task, submit_ns: u64) {
+        self.now_ns = now_ns();
+        (
+            self.commit.record.body.task,
+            self.commit.record.body.submit_ns,
+        ) = (task, submit_ns);
+        if let Some(process) = tasks::process(task.pid)
+            && process.commits_to_kms == 0
+        {
+            process.commits_to_kms = 1;
+            admission::reconsider_all();
+        }
+    }
+
+    #[inline(always)]
+    fn visit_crtc(&mut self, entry: Address) {
+        let new = follow(entry, Field::CrtcEntryNew);
+        if new == 0 {
+            return;
+        }
+        let Some(display) = displays::of_crtc(follow(entry, Field::CrtcEntryCrtc)) else {
+            return ring::count_loss();
+        };
+        let is_modeset = read_flag(new, Field::CrtcStateModeChanged)
+            || read_flag(new, Field::CrtcStateActiveChanged)
+            || read_flag(new, Field::CrtcStateConnectorsChanged);
+        self.commit.record.body.flags = u32::from(is_modeset) * commit_flag::MODESET;
+        let variable_refresh = u32::from(read_flag(new, Field::CrtcStateVariableRefresh));
+        if is_modeset || display.described == 0 || display.variable_refresh != variable_refresh {
+            display.describe(new, self.now_ns);
+        }
+        // Legacy cursor updates have no event, and nothing says when they are shown.
+        let event = follow(new, Field::CrtcStateEvent);
+        if event == 0 {
+            return;
+        }
+        self.visit_planes(follow(entry, Field::CrtcEntryOld), new);
+        self.commit.fences.run();
+        let flags = &mut self.commit.record.body.flags;
+        *flags |= self.blocking * commit_flag::BLOCKING;
+        *flags |= u32::from(read_flag(new, Field::CrtcStateTearing)) * commit_flag::TEARING;
+        if self.has_cursor > self.has_content && *flags & commit_flag::MODESET == 0 {
+            *flags |= commit_flag::CURSOR_ONLY;
+        }
+        self.send(display, event, follow(event, Field::EventFile));
+    }
+
+    #[inline(always)]
+    fn visit_planes(&mut self, old: Address, new: Address) {
+        self.commit.fences.clear();
+        self.commit.record.body.scanout_pid = 0;
+        (self.has_cursor, self.has_content) = (0, 0);
+        self.unvisited_planes = read::<u32>(old, Field::CrtcStatePlaneMask)
+            | read::<u32>(new, Field::CrtcStatePlaneMask);
+        repeat(MAX_MODE_OBJECTS, move |index| {
+            if self.unvisited_planes & 1 != 0 {
+                self.visit_plane(self.planes + u64::from(index) * layout(Field::PlaneEntrySize));
+            }
+            self.unvisited_planes >>= 1;
+            self.unvisited_planes != 0
+        });
+    }
+
+    #[inline(always)]
+    fn visit_plane(&mut self, entry: Address) {
+        let new = follow(entry, Field::PlaneEntryNew);
+        if new == 0 {
+            return;
+        }
+        self.commit.fences.add(follow(new, Field::PlaneStateFence));
+        if read::<u32>(follow(entry, Field::PlaneEntryPlane), Field::PlaneType) == PLANE_TYPE_CURSOR
+        {
+            self.has_cursor = 1;
+            return;
+        }
+        let old = follow(entry, Field::PlaneEntryOld);
+        let framebuffer = follow(new, Field::PlaneStateFramebuffer);
+        if framebuffer == follow(old, Field::PlaneStateFramebuffer) {
+            // Both coordinates at once.
+            let position = |state| read::<u64>(state, Field::PlaneStatePosition);
+            self.has_content |= u32::from(position(old) != position(new));
+            return;
+        }
+        self.has_content = 1;
+        if framebuffer != 0 {
+            let object = follow(framebuffer, Field::FramebufferObjects);
+            let owner = sockets::owner_of_dma_buf(follow(object, Field::ObjectReservation));
+            if owner != 0 && owner != self.commit.record.body.task.pid {
+                self.commit.record.body.scanout_pid = owner;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn send(&mut self, display: &mut Display, event: Address, file: Address) {
+        let commit = &mut self.commit.record.body;
+        display.latest_commit += u64::from(MAX_DISPLAYS);
+        commit.commit = display.latest_commit;
+        let place = (commit.commit / u64::from(MAX_DISPLAYS)) as usize % 2;
+        for (index, pending) in display.pending.iter_mut().enumerate() {
+            // KMS refuses a nonblocking commit while another is in flight, so that one has failed.
+            let has_failed = self.blocking == 0 || index == place || pending.event == event;
+            if pending.event != 0 && has_failed {
+                pending.abort(display.id, self.now_ns);
+            }
+        }
+        display.pending[place] = Pending {
+            event,
+            file,
+            state: self.state,
+            commit: commit.commit,
+            fences_ready_ns: 0,
+            programmed_ns: 0,
+            tid: commit.task.tid,
+            flags: commit.flags,
+        };
+        let is_from_process = commit.task.pid != 0;
+        self.commit.send(self.now_ns, display.id, is_from_process);
+    }
+}
+
+#[kprobe]
+fn fences_ready(context: ProbeContext) -> u32 {
+    let state = argument(&context, 0);
+    displays::for_each_pending(move |_, pending| {
+        if pending.state == state {
+            pending.fences_ready_ns = now_ns();
+        }
+    });
+    0
+}
+
+#[kprobe]
+fn programmed(context: ProbeContext) -> u32 {
+    let state = argument(&context, 0);
+    displays::for_each_pending(move |_, pending| {
+        if pending.state == state && pending.programmed_ns == 0 {
+            pending.programmed_ns = now_ns();
+        }
+    });
+    0
+}
+
+/// i915 and xe call the helper above only after the flip. An `intel_crtc` starts with its CRTC.
+#[raw_tracepoint]
+fn intel_programmed(context: RawTracePointContext) -> u32 {
+    let crtc: Address = context.arg(0);
+    if let Some(display) = displays::find(|display| display.crtc == crtc) {
+        for pending in &mut display.pending {
+            if pending.fences_ready_ns != 0 && pending.programmed_ns == 0 {
+                pending.programmed_ns = now_ns();
+            }
+        }
+    }
+    0
+}
+
+/// A driver without atomic modesetting flips by itself, once the ioctl has reserved the event.
+#[kprobe]
+fn legacy_flip(context: ProbeContext) -> u32 {
+    accept_legacy_flip(&context);
+    0
+}
+
+#[inline(always)]
+fn accept_legacy_flip(context: &ProbeContext) -> Option<()> {
+    let (device, payload) = (argument(context, 0), argument(context, 3));
+    let functions = follow(device, Field::DeviceModeFunctions);
+    let is_atomic = follow(functions, Field::ModeFunctionsAtomicCommit) != 0;
+    if is_atomic || read_at::<u32>(payload) != EVENT_FLIP_COMPLETE {
+        return None;
+    }
+    let crtc = displays::crtc_with(
+        device,
+        Field::CrtcId,
+        read_at(payload + EVENT_CRTC_ID_OFFSET),
+    );
+    let display = displays::of_crtc(Some(crtc).filter(|crtc| *crtc != 0)?)?;
+    let scratch = value(COMMIT_SCRATCH.get_ptr_mut(0))?;
+    let submit_ns = now_ns();
+    scratch.begin(tasks::current(Caller::Kms, submit_ns), submit_ns);
+    // Nothing tells when such a driver changes its mode.
+    display.describe(0, scratch.now_ns);
+    scratch.commit.fences.clear();
+    (
+        scratch.commit.record.body.flags,
+        scratch.commit.record.body.scanout_pid,
+    ) = (0, 0);
+    // The driver may yet refuse this flip because the last is in flight, so that one stays.
+    (scratch.state, scratch.blocking) = (0, 1);
+    scratch.send(display, argument(context, 2), argument(context, 1));
+    Some(())
+}
+
+/// The ioctl that reserved an event has failed.
+#[kprobe]
+fn event_cancelled(context: ProbeContext) -> u32 {
+    let event = argument(&context, 1);
+    displays::for_each_pending(move |display, pending| {
+        if pending.event == event {
+            pending.abort(display, now_ns());
+        }
+    });
+    0
+}

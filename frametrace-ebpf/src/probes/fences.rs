@@ -1,0 +1,268 @@
+//! Fences: who made each, when it signalled, and which of them a frame is waiting for.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::{HashMap, LruHashMap};
+use aya_ebpf::programs::RawTracePointContext;
+use frametrace_ebpf::control::feature;
+use frametrace_ebpf::layout::Field;
+use frametrace_ebpf::record::{self, MAX_FENCES, PendingFence};
+
+use crate::kernel::{
+    Address, Serial, follow, has_feature, has_field, layout, next_serial, now_ns, offset, read,
+    read_at, repeat, symbol_prefix, value,
+};
+use crate::ring;
+use crate::tasks::{self, Caller};
+
+const MAX_UNSIGNALLED: u32 = 8192;
+/// Bounds on the search through arrays and chains of fences.
+const SEARCH_DEPTH: usize = 16;
+const SEARCH_STEPS: u32 = 128;
+/// The low bits of a reservation's entries hold their use; those above `USAGE_WRITE` are reads.
+const USAGE_MASK: u64 = 3;
+const USAGE_WRITE: u64 = 1;
+
+/// A fence that has not signalled.
+#[repr(C)]
+#[derive(Default)]
+pub struct Fence {
+    pub id: u64,
+    pub created_ns: u64,
+    /// These three are set if it is the end of a GPU scheduler job.
+    pub queued_ns: u64,
+    pub run_ns: u64,
+    pub ring: u32,
+    pub pid: u32,
+    pub auxiliary: u32,
+    /// If not 0, a frame has listed it, so its end must be reported.
+    awaited: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u32)]
+enum Kind {
+    Work,
+    Array,
+    Chain,
+    /// A stub, or the fence of a flip.
+    Auxiliary,
+}
+
+#[map]
+static FENCES: LruHashMap<Address, Fence> = LruHashMap::with_max_entries(MAX_UNSIGNALLED, 0);
+/// By the address of a fence's operations.
+#[map]
+static FENCE_KINDS: HashMap<Address, Kind> = HashMap::with_max_entries(256, 0);
+
+#[inline(always)]
+pub fn find(fence: Address) -> Option<&'static mut Fence> {
+    value(FENCES.get_ptr_mut(fence))
+}
+
+/// The addresses of the kernel's own operations are not readable everywhere, but the names of
+/// their functions are.
+#[inline(never)]
+fn kind_of(fence: Address) -> Kind {
+    const ARRAY: u128 = u128::from_le_bytes(*b"dma_fence_array_");
+    const CHAIN: u128 = u128::from_le_bytes(*b"dma_fence_chain_");
+    const STUB: u128 = u128::from_le_bytes(*b"dma_fence_stub_g");
+    const FLIP: u128 = u128::from_le_bytes(*b"drm_crtc_fence_g");
+    let operations = follow(fence, Field::FenceOps);
+    if let Some(kind) = value(FENCE_KINDS.get_ptr_mut(operations)) {
+        return *kind;
+    }
+    let kind = match symbol_prefix(follow(operations, Field::FenceOpsDriverName)) {
+        ARRAY => Kind::Array,
+        CHAIN => Kind::Chain,
+        STUB | FLIP => Kind::Auxiliary,
+        _ => Kind::Work,
+    };
+    // A full table only means looking the name up again.
+    let _ = FENCE_KINDS.insert(operations, kind, 0);
+    kind
+}
+
+#[inline(always)]
+fn has_signalled(fence: Address) -> bool {
+    read::<u64>(fence, Field::FenceFlags) >> (layout(Field::FenceSignalledBit) % 64) & 1 != 0
+}
+
+/// The task that creates a fence is the one that submits the work.
+#[raw_tracepoint]
+fn fence_created(context: RawTracePointContext) -> u32 {
+    let fence: Address = context.arg(0);
+    if has_feature(feature::LAYOUT) && kind_of(fence) != Kind::Work {
+        return 0;
+    }
+    let created_ns = now_ns();
+    let pid = tasks::current_pid(Caller::Fence, created_ns);
+    if pid == 0 {
+        return 0;
+    }
+    let id = next_serial(Serial::NewFence) * 2;
+    if FENCES
+        .insert(
+            fence,
+            &Fence {
+                id,
+                created_ns,
+                pid,
+                ..Fence::default()
+            },
+            0,
+        )
+        .is_err()
+    {
+        ring::count_loss();
+    }
+    if let Some(process) = tasks::process(pid) {
+        process.latest_fence = fence;
+    }
+    0
+}
+
+#[raw_tracepoint]
+fn fence_signalled(context: RawTracePointContext) -> u32 {
+    finish(context.arg(0), false);
+    0
+}
+
+#[raw_tracepoint]
+fn fence_destroyed(context: RawTracePointContext) -> u32 {
+    finish(context.arg(0), true);
+    0
+}
+
+#[inline(always)]
+fn finish(address: Address, abandoned: bool) {
+    let Some(fence) = find(address) else {
+        return;
+    };
+    if fence.awaited != 0 || (!abandoned && fence.auxiliary == 0) {
+        let has_error = has_feature(feature::LAYOUT) && read::<i32>(address, Field::FenceError) < 0;
+        let record = record::Fence {
+            fence: fence.id,
+            created_ns: fence.created_ns,
+            failed: u32::from(abandoned || has_error),
+            auxiliary: fence.auxiliary,
+        };
+        ring::send(now_ns(), fence.pid, record);
+    }
+    // It was there a moment ago.
+    let _ = FENCES.remove(address);
+}
+
+/// Finds the fences of work, not yet signalled, inside a frame's fences.
+#[repr(C)]
+pub struct FenceSearch {
+    /// First, since these end the frame's record.
+    found: [PendingFence; MAX_FENCES],
+    count: u64,
+    /// The rest of an array of fence pointers.
+    members: Address,
+    members_left: u64,
+    depth: u64,
+    unvisited: [Address; SEARCH_DEPTH],
+}
+
+impl FenceSearch {
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.count, self.members_left, self.depth) = (0, 0, 0);
+    }
+
+    #[inline(always)]
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, fence: Address) {
+        if fence != 0 && self.depth < SEARCH_DEPTH as u64 && !has_signalled(fence) {
+            self.unvisited[crate::kernel::opaque(self.depth) as usize % SEARCH_DEPTH] = fence;
+            self.depth += 1;
+        }
+    }
+
+    /// Adds the fences that a reader of a dma-buf must wait for.
+    #[inline(always)]
+    pub fn add_reservation(&mut self, reservation: Address) {
+        if has_field(Field::ReservationFences) && has_field(Field::FenceListTable) {
+            let list = follow(reservation, Field::ReservationFences);
+            self.members = list + offset(Field::FenceListTable);
+            self.members_left = read::<u32>(list, Field::FenceListCount).into();
+        }
+    }
+
+    #[inline(always)]
+    pub fn run(&mut self) {
+        if self.depth | self.members_left != 0 {
+            repeat(SEARCH_STEPS, move |_| self.step());
+        }
+    }
+
+    #[inline(always)]
+    fn step(&mut self) -> bool {
+        if self.members_left != 0 {
+            let member: Address = read_at(self.members);
+            self.members += size_of::<Address>() as u64;
+            self.members_left -= 1;
+            if member & USAGE_MASK <= USAGE_WRITE {
+                self.add(member & !USAGE_MASK);
+            }
+            return true;
+        }
+        if self.depth == 0 {
+            return false;
+        }
+        self.depth -= 1;
+        let fence = self.unvisited[self.depth as usize % SEARCH_DEPTH];
+        match kind_of(fence) {
+            Kind::Array => {
+                self.members = follow(fence, Field::FenceArrayMembers);
+                self.members_left = read::<u32>(fence, Field::FenceArrayCount).into();
+            }
+            Kind::Chain => {
+                self.add(follow(fence, Field::FenceChainPrevious));
+                self.add(follow(fence, Field::FenceChainFence));
+            }
+            kind => self.await_fence(fence, kind),
+        }
+        self.count < MAX_FENCES as u64
+    }
+
+    #[inline(always)]
+    fn await_fence(&mut self, address: Address, kind: Kind) {
+        let is_new = find(address).is_none();
+        if is_new {
+            let id = next_serial(Serial::OlderFence) * 2 + 1;
+            let auxiliary = u32::from(kind == Kind::Auxiliary);
+            let unowned = Fence {
+                id,
+                auxiliary,
+                ..Fence::default()
+            };
+            // Whether it worked shows in the lookup below.
+            let _ = FENCES.insert(address, &unowned, BPF_NOEXIST.into());
+        }
+        let Some(fence) = find(address) else {
+            return;
+        };
+        fence.awaited = 1;
+        let pending = PendingFence {
+            fence: fence.id,
+            created_ns: fence.created_ns,
+            pid: fence.pid.into(),
+        };
+        // The flag is set before the tracepoint fires, so from here on its end cannot be missed.
+        if has_signalled(address) {
+            if is_new {
+                let _ = FENCES.remove(address);
+            }
+            return;
+        }
+        self.found[self.count as usize % MAX_FENCES] = pending;
+        self.count += 1;
+    }
+}

@@ -1,0 +1,30 @@
+//! The eBPF programs of frametrace, one file for each family of hooks.
+//!
+//! Kernel pointers are plain numbers here, read only through the kernel's checked helpers.
+//! Whatever a `bpf_loop` callback changes lives in a map, where the verifier assumes no value.
+#![no_std]
+#![no_main]
+#![feature(asm_experimental_arch)]
+
+mod admission;
+mod commits;
+mod displays;
+mod fences;
+mod flips;
+mod input;
+mod kernel;
+mod power;
+mod ring;
+mod scheduler;
+mod sockets;
+mod tasks;
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "license")]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+/// The verifier refuses a program that can get here.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {}
+}

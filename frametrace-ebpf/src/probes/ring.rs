@@ -1,0 +1,136 @@
+//! The ring buffer. Its reader is woken when it fills or frames resume, never for one record.
+
+use core::sync::atomic::AtomicU64;
+
+use aya_ebpf::bindings::{
+    BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE,
+};
+use aya_ebpf::helpers::generated::bpf_ringbuf_output;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, RingBuf};
+use frametrace_ebpf::control::Control;
+use frametrace_ebpf::record::{Header, MAX_FENCES, PendingFence, Record};
+
+use crate::fences::FenceSearch;
+use crate::kernel::opaque;
+
+/// Userspace sets the size.
+#[map]
+static RECORDS: RingBuf = RingBuf::with_byte_size(1 << 20, 0);
+#[map]
+static CONTROL: Array<Control> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+/// The compiler has no atomic loads or stores for this target.
+#[inline(always)]
+fn load(shared: &AtomicU64) -> u64 {
+    // SAFETY: the word is valid and aligned, and BPF reads such a word whole.
+    unsafe { shared.as_ptr().read_volatile() }
+}
+
+#[inline(always)]
+fn store(shared: &AtomicU64, value: u64) {
+    // SAFETY: the word is valid and aligned, and BPF writes such a word whole.
+    unsafe { shared.as_ptr().write_volatile(value) }
+}
+
+#[repr(C)]
+pub struct Framed<R> {
+    header: Header,
+    pub body: R,
+}
+
+impl<R: Record> Framed<R> {
+    #[inline(always)]
+    fn send_with(&mut self, time_ns: u64, subject: u32, extra_bytes: usize) -> bool {
+        self.header = Header {
+            time_ns,
+            kind: R::KIND,
+            subject,
+        };
+        output(
+            &self.header,
+            size_of::<Header>() + size_of::<R>() + extra_bytes,
+        )
+    }
+
+    /// False if the record was lost.
+    #[inline(always)]
+    pub fn send(&mut self, time_ns: u64, subject: u32) -> bool {
+        self.send_with(time_ns, subject, 0)
+    }
+}
+
+/// A commit of either kind, directly followed by the fences found for it.
+#[repr(C)]
+pub struct WithFences<R> {
+    pub record: Framed<R>,
+    pub fences: FenceSearch,
+}
+
+impl<R: Record> WithFences<R> {
+    #[inline(always)]
+    pub fn send(&mut self, time_ns: u64, subject: u32, is_from_process: bool) {
+        if is_from_process
+            && let Some(control) = CONTROL.get(0)
+            && load(&control.wake_on_frame) != 0
+        {
+            store(&control.wake_on_frame, 0);
+            store(&control.wake_at_bytes, 0);
+        }
+        let count = opaque(self.fences.count()).min(MAX_FENCES as u64) as usize;
+        self.record
+            .send_with(time_ns, subject, count * size_of::<PendingFence>());
+    }
+}
+
+/// False if the record was lost.
+#[inline(always)]
+pub fn send<R: Record>(time_ns: u64, subject: u32, body: R) -> bool {
+    let header = Header {
+        time_ns,
+        kind: R::KIND,
+        subject,
+    };
+    Framed { header, body }.send(time_ns, subject)
+}
+
+#[inline(never)]
+fn output(header: *const Header, size: usize) -> bool {
+    let Some(control) = CONTROL.get(0) else {
+        return false;
+    };
+    let mut wake = BPF_RB_NO_WAKEUP;
+    if RECORDS.query(BPF_RB_AVAIL_DATA.into()) >= load(&control.wake_at_bytes) {
+        store(&control.wake_at_bytes, u64::MAX);
+        wake = BPF_RB_FORCE_WAKEUP;
+    }
+    let ring = (&raw const RECORDS).cast_mut().cast();
+    // SAFETY: `header` starts a `repr(C)` record of at least `size` bytes, as the verifier checks.
+    let error =
+        unsafe { bpf_ringbuf_output(ring, header.cast_mut().cast(), size as u64, wake.into()) };
+    if error != 0 {
+        count_loss();
+    }
+    error == 0
+}
+
+#[inline(always)]
+pub fn count_loss() {
+    let Some(control) = CONTROL.get(0) else {
+        return;
+    };
+    let now_ns = crate::kernel::now_ns();
+    if load(&control.first_lost_ns) == 0 {
+        store(&control.first_lost_ns, now_ns);
+    }
+    store(&control.last_lost_ns, now_ns);
+    // SAFETY: an atomic addition to an aligned counter. `core` offers none for this target.
+    unsafe {
+        core::arch::asm!("lock *(u64 *)({0} + 0) += {1}", in(reg) control.lost.as_ptr(), in(reg) 1u64);
+    }
+}
+
+#[inline(always)]
+pub fn is_half_full() -> bool {
+    RECORDS.query(BPF_RB_AVAIL_DATA.into()) * 2 > RECORDS.query(BPF_RB_RING_SIZE.into())
+}

@@ -1,0 +1,403 @@
+//! Wayland traffic on unix sockets.
+//!
+//! A write is seen as its bytes are copied into a packet. By then it cannot be refused, so no
+//! retry is counted twice, and the other end cannot have read it yet.
+
+use aya_ebpf::macros::{fentry, kprobe, map};
+use aya_ebpf::maps::{LruHashMap, PerCpuArray};
+use aya_ebpf::programs::{FEntryContext, ProbeContext};
+use frametrace_ebpf::control::feature;
+use frametrace_ebpf::layout::Field;
+use frametrace_ebpf::record::{self, Record, Task};
+use frametrace_ebpf::wayland::{CHUNK_BYTES, Chunk, Commit, Direction, Window, Write};
+
+use crate::admission::{self, Client};
+use crate::fences;
+use crate::kernel::{
+    Address, argument, current_ids, follow, has_feature, has_field, layout, now_ns, offset, read,
+    read_at, read_user, repeat, value,
+};
+use crate::ring::{self, WithFences};
+use crate::tasks::{self, Caller};
+
+/// More than the smallest messages, and the segments, that one packet can hold.
+const MAX_STEPS: u32 = 16_384;
+/// The most files that libwayland passes at once.
+const MAX_FILES: u32 = 28;
+const DMA_BUF_MAGIC: u64 = 0x444d_4142;
+
+/// The write being read.
+#[repr(C)]
+struct Packet {
+    commit: WithFences<record::SurfaceCommit>,
+    /// The writer; its `tid` is 0 until it is needed.
+    task: Task,
+    time_ns: u64,
+    address: Address,
+    client_socket: Address,
+    /// The next `struct iovec`.
+    vector: Address,
+    /// What is left of the current segment of the writer's memory.
+    segment: u64,
+    segment_left: u64,
+    left: u64,
+    connection: u32,
+    files_seen: u32,
+    has_commit: u32,
+}
+
+#[repr(C)]
+struct Scratch {
+    packet: Packet,
+    window: Window,
+}
+
+#[repr(C)]
+struct DmaBufOwner {
+    socket: Address,
+    connection: u64,
+}
+
+#[map]
+static WRITE_SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+/// By the reservation object, which all imports of a dma-buf share.
+#[map]
+static DMA_BUF_OWNERS: LruHashMap<Address, DmaBufOwner> = LruHashMap::with_max_entries(1024, 0);
+
+/// The client that gave the compositor this dma-buf and is still connected; 0 if there is none.
+#[inline(always)]
+pub fn owner_of_dma_buf(reservation: Address) -> u32 {
+    let client = value(DMA_BUF_OWNERS.get_ptr_mut(reservation)).and_then(|owner| {
+        admission::client(owner.socket).filter(|client| u64::from(client.id) == owner.connection)
+    });
+    client.map_or(0, |client| client.connection.pid)
+}
+
+#[fentry]
+fn socket_write(context: FEntryContext) -> u32 {
+    write(context.arg(0), context.arg(2), context.arg(3));
+    0
+}
+
+#[kprobe]
+fn socket_write_kprobe(context: ProbeContext) -> u32 {
+    write(
+        argument(&context, 0),
+        argument(&context, 2),
+        argument(&context, 3) as u32,
+    );
+    0
+}
+
+#[fentry]
+fn socket_read(context: FEntryContext) -> u32 {
+    receive(context.arg(0), context.arg(1), context.arg(2));
+    0
+}
+
+#[kprobe]
+fn socket_read_kprobe(context: ProbeContext) -> u32 {
+    receive(
+        argument(&context, 0),
+        argument(&context, 1) as u32,
+        argument(&context, 2) as u32,
+    );
+    0
+}
+
+#[fentry]
+fn socket_freed(context: FEntryContext) -> u32 {
+    // The verifier allows no arithmetic on the argument itself, only on a copy that it cannot trace.
+    let argument: Address = context.arg(0);
+    free(read_at((&raw const argument) as Address));
+    0
+}
+
+#[kprobe]
+fn socket_freed_kprobe(context: ProbeContext) -> u32 {
+    free(argument(&context, 0));
+    0
+}
+
+#[inline(always)]
+fn free(socket: Address) {
+    admission::reconsider(socket);
+    admission::release(socket);
+}
+
+#[inline(always)]
+fn write(address: Address, iterator: Address, length: u32) {
+    let socket = follow(address, Field::PacketSocket);
+    if admission::is_dismissed(socket) {
+        return;
+    }
+    let peer = follow(socket, Field::UnixPeer);
+    let mut found = find_client(socket, peer);
+    if found.is_none() {
+        admission::consider(socket);
+        found = find_client(socket, peer);
+    }
+    let (Some((client, is_request)), Some(scratch)) = (found, value(WRITE_SCRATCH.get_ptr_mut(0)))
+    else {
+        return;
+    };
+    scratch.window.clear();
+    scratch.packet.client_socket = socket;
+    if !scratch.packet.begin(address, iterator, length, client.id) {
+        return;
+    }
+    if is_request {
+        follow_requests(client, scratch);
+    } else if client.connection.confirmed != 0 {
+        parse::<false>(client, scratch);
+    }
+}
+
+/// The connection, and whether `socket` is its client's end.
+#[inline(always)]
+fn find_client(socket: Address, peer: Address) -> Option<(&'static mut Client, bool)> {
+    match admission::client(socket) {
+        Some(client) => Some((client, true)),
+        None => Some((admission::client(peer)?, false)),
+    }
+}
+
+#[inline(always)]
+fn follow_requests(client: &mut Client, scratch: &mut Scratch) {
+    // The socket may have been handed to another process.
+    if client.connection.pid != current_ids().0 {
+        client.connection.pid = tasks::current_pid(Caller::SocketWrite, scratch.packet.time_ns);
+    }
+    parse::<true>(client, scratch);
+    if scratch.packet.has_commit != 0 {
+        client.unread_commit = scratch.packet.address;
+    }
+    if client.connection.is_foreign() {
+        admission::dismiss(scratch.packet.client_socket);
+        admission::release(scratch.packet.client_socket);
+    }
+}
+
+#[inline(always)]
+fn parse<const IS_REQUEST: bool>(client: &mut Client, scratch: &mut Scratch) {
+    let direction = || {
+        if IS_REQUEST {
+            Direction::Requests
+        } else {
+            Direction::Events
+        }
+    };
+    let (connection, state) = (&mut client.connection, &mut *scratch);
+    repeat(MAX_STEPS, move |_| {
+        connection.step(direction(), &mut state.window, &mut state.packet)
+    });
+    client
+        .connection
+        .end_write(direction(), &mut scratch.packet);
+}
+
+/// The reader is given `length` bytes of a packet, from `skip` past those already taken.
+#[inline(always)]
+fn receive(packet: Address, skip: u32, length: u32) {
+    let writer = follow(packet, Field::PacketSocket);
+    if admission::is_dismissed(writer) {
+        return;
+    }
+    if let Some(client) = admission::client(writer) {
+        if client.unread_commit != packet {
+            return;
+        }
+        let taken: u32 = read(
+            packet + offset(Field::PacketScratch),
+            Field::UnixPacketConsumed,
+        );
+        if taken + skip + length >= read(packet, Field::PacketLength) {
+            client.unread_commit = 0;
+            let now_ns = now_ns();
+            let task = tasks::current(Caller::SocketRead, now_ns);
+            ring::send(now_ns, client.id, record::CompositorRead { task });
+        }
+    } else if let Some(client) = admission::client(follow(writer, Field::UnixPeer)) {
+        let (has_cue, has_input) = client.connection.client_reads();
+        if !has_cue && !has_input {
+            return;
+        }
+        let now_ns = now_ns();
+        let task = tasks::current(Caller::SocketRead, now_ns);
+        if has_cue {
+            ring::send(now_ns, client.id, record::ClientWake { task });
+        }
+        if has_input {
+            ring::send(now_ns, client.id, record::InputRead { task });
+        }
+    }
+}
+
+impl Packet {
+    /// False if the bytes do not come from the writer's memory.
+    #[inline(always)]
+    fn begin(&mut self, address: Address, iterator: Address, length: u32, connection: u32) -> bool {
+        (self.time_ns, self.address, self.connection) = (now_ns(), address, connection);
+        (self.task.tid, self.files_seen, self.has_commit) = (0, 0, 0);
+        self.left = length.into();
+        let kind = u64::from(read::<u8>(iterator, Field::IteratorType));
+        let done: u64 = read(iterator, Field::IteratorOffset);
+        if kind == layout(Field::IteratorTypeVector) {
+            self.vector = follow(iterator, Field::IteratorVector);
+            self.next_segment();
+            self.segment_left -= done;
+        } else if has_field(Field::IteratorBuffer) && kind == layout(Field::IteratorTypeBuffer) {
+            (self.segment, self.segment_left) = (read(iterator, Field::IteratorBuffer), self.left);
+        } else {
+            return false;
+        }
+        self.segment += done;
+        true
+    }
+
+    #[inline(always)]
+    fn next_segment(&mut self) {
+        [self.segment, self.segment_left] = read_at(self.vector);
+        self.vector += size_of::<[u64; 2]>() as u64;
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, count: u64) {
+        self.segment += count;
+        self.segment_left -= count;
+        self.left -= count;
+    }
+
+    #[inline(never)]
+    fn note_task(&mut self) {
+        self.task = tasks::current(Caller::SocketWrite, self.time_ns);
+    }
+
+    /// Lists the process's latest fence, if it is newer than `after_ns` and has not signalled.
+    #[inline(always)]
+    fn guess_fence(&mut self, after_ns: u64) {
+        if let Some(process) = tasks::process(self.task.pid)
+            && process.latest_fence != 0
+            && let Some(fence) = fences::find(process.latest_fence)
+            && fence.pid == self.task.pid
+            && fence.created_ns > after_ns
+        {
+            self.commit.fences.add(process.latest_fence);
+            self.commit.fences.run();
+            self.commit.record.body.fences_inferred = self.commit.fences.count() as u32;
+        }
+    }
+
+    #[inline(never)]
+    fn send_commit(&mut self, reservation: Address, guess_fence_after_ns: u64) {
+        self.commit.fences.clear();
+        if reservation != 0 {
+            self.commit.fences.add_reservation(reservation);
+            self.commit.fences.run();
+        }
+        if self.commit.fences.count() == 0 && guess_fence_after_ns != u64::MAX {
+            self.guess_fence(guess_fence_after_ns);
+        }
+        self.has_commit = 1;
+        self.commit.send(self.time_ns, self.connection, true);
+    }
+}
+
+impl Write for Packet {
+    #[inline(always)]
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+
+    #[inline(always)]
+    fn task(&mut self) -> Task {
+        if self.task.tid == 0 {
+            self.note_task();
+        }
+        self.task
+    }
+
+    #[inline(always)]
+    fn read(&mut self, skip: &mut u32, into: &mut [u8; CHUNK_BYTES]) -> Chunk {
+        if self.left == 0 {
+            return Chunk::End;
+        }
+        if self.segment_left == 0 {
+            self.next_segment();
+        }
+        let available = self.segment_left.min(self.left);
+        if *skip != 0 {
+            let skipped = available.min((*skip).into());
+            *skip -= skipped as u32;
+            self.advance(skipped);
+            return Chunk::Copied(0);
+        }
+        let count = available.min(CHUNK_BYTES as u64);
+        if !read_user(self.segment, count, into) {
+            return Chunk::Unreadable;
+        }
+        self.advance(count);
+        Chunk::Copied(count as u32)
+    }
+
+    /// Files arrive in the order of the messages that take them, but other kinds come between.
+    #[inline(never)]
+    fn next_dma_buf(&mut self) -> u64 {
+        let list = follow(
+            self.address + offset(Field::PacketScratch),
+            Field::UnixPacketFiles,
+        );
+        let count = u32::from(read::<u16>(list, Field::FileListCount));
+        for _ in 0..MAX_FILES {
+            if self.files_seen >= count {
+                break;
+            }
+            let file = follow(list + u64::from(self.files_seen) * 8, Field::FileListFiles);
+            self.files_seen += 1;
+            let filesystem = follow(follow(file, Field::FileInode), Field::InodeFilesystem);
+            if read::<u64>(filesystem, Field::FilesystemMagic) == DMA_BUF_MAGIC {
+                let reservation =
+                    follow(follow(file, Field::FilePrivate), Field::DmaBufReservation);
+                let owner = DmaBufOwner {
+                    socket: self.client_socket,
+                    connection: self.connection.into(),
+                };
+                // Without it, a buffer that is scanned out only goes unnamed.
+                let _ = DMA_BUF_OWNERS.insert(reservation, &owner, 0);
+                return reservation;
+            }
+        }
+        0
+    }
+
+    #[inline(always)]
+    fn is_congested(&self) -> bool {
+        ring::is_half_full()
+    }
+
+    #[inline(always)]
+    fn wants_input(&self) -> bool {
+        has_feature(feature::INPUT)
+    }
+
+    #[inline(always)]
+    fn wants_keys(&self) -> bool {
+        has_feature(feature::KEY_TIMING)
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, commit: Commit) {
+        let record = &mut self.commit.record.body;
+        (record.surface, record.attach, record.buffer) =
+            (commit.surface, commit.attach, commit.buffer);
+        (record.callback, record.feedback, record.fences_inferred) =
+            (commit.callback, commit.feedback, 0);
+        self.commit.record.body.task = self.task();
+        self.send_commit(commit.fences, commit.guess_fence_after_ns);
+    }
+
+    #[inline(always)]
+    fn record<R: Record>(&mut self, record: R) {
+        ring::send(self.time_ns, self.connection, record);
+    }
+}

@@ -1,0 +1,192 @@
+//! Who a thread is, and what it has been doing.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::helpers::{bpf_get_current_comm, bpf_get_current_uid_gid};
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::{LruHashMap, PerCpuArray};
+use aya_ebpf::programs::RawTracePointContext;
+use frametrace_ebpf::control::feature;
+use frametrace_ebpf::layout::Field;
+use frametrace_ebpf::record::{self, Task};
+
+use crate::kernel::{
+    Address, current_ids, current_task, follow, has_feature, has_field, now_ns, offset, read,
+    read_text, value,
+};
+use crate::ring::{self, Framed};
+
+const PF_KTHREAD: u32 = 0x0020_0000;
+/// A process in use is described again this often, since its name and cgroup can change.
+const DESCRIBE_INTERVAL_NS: u64 = 2_000_000_000;
+
+#[repr(C)]
+struct Thread {
+    task: Address,
+    described_ns: u64,
+    /// 0 for a kernel thread.
+    pid: u64,
+}
+
+#[repr(C)]
+pub struct Process {
+    pub latest_fence: Address,
+    pub commits_to_kms: u32,
+    pub connections: u32,
+}
+
+#[map]
+static THREADS: LruHashMap<u32, Thread> = LruHashMap::with_max_entries(2048, 0);
+#[map]
+static PROCESSES: LruHashMap<u32, Process> = LruHashMap::with_max_entries(2048, 0);
+/// One for each [`Caller`].
+#[map]
+static DESCRIPTIONS: PerCpuArray<Framed<record::Process>> = PerCpuArray::with_max_entries(4, 0);
+
+/// Programs that can interrupt each other on one CPU, and so must not share scratch space.
+#[derive(Clone, Copy)]
+pub enum Caller {
+    Kms,
+    Fence,
+    SocketWrite,
+    SocketRead,
+}
+
+/// What is kept about a process that userspace has been told of.
+#[inline(always)]
+pub fn process(pid: u32) -> Option<&'static mut Process> {
+    value(PROCESSES.get_ptr_mut(pid))
+}
+
+/// The current process, which userspace knows from here on; 0 for a kernel thread.
+#[inline(never)]
+pub fn current_pid(caller: Caller, now_ns: u64) -> u32 {
+    let (pid, tid) = current_ids();
+    if let Some(thread) = value(THREADS.get_ptr_mut(tid))
+        && now_ns.wrapping_sub(thread.described_ns) < DESCRIBE_INTERVAL_NS
+    {
+        return thread.pid as u32;
+    }
+    let task = current_task();
+    let is_kernel = pid == 0
+        || has_feature(feature::LAYOUT) && read::<u32>(task, Field::TaskFlags) & PF_KTHREAD != 0;
+    let pid = if is_kernel { 0 } else { pid };
+    if is_kernel || describe(caller, now_ns, pid, task) {
+        let thread = Thread {
+            task,
+            described_ns: now_ns,
+            pid: pid.into(),
+        };
+        // If this fails, the process is described again next time.
+        let _ = THREADS.insert(tid, &thread, 0);
+    }
+    pid
+}
+
+/// The current thread with its scheduler clocks.
+#[inline(always)]
+pub fn current(caller: Caller, now_ns: u64) -> Task {
+    with_clocks(current_task(), current_pid(caller, now_ns), current_ids().1)
+}
+
+#[inline(always)]
+fn with_clocks(task: Address, pid: u32, tid: u32) -> Task {
+    let has_runqueue = has_field(Field::TaskRunqueue);
+    let runqueue_ns = if has_runqueue {
+        read(task, Field::TaskRunqueue)
+    } else {
+        0
+    };
+    Task {
+        pid,
+        tid,
+        cpu_ns: read(task, Field::TaskCpu),
+        runqueue_ns,
+    }
+}
+
+/// Tells userspace about the process of `task`. Without a layout, `task` must be the current one.
+#[inline(never)]
+pub fn describe(caller: Caller, now_ns: u64, pid: u32, task: Address) -> bool {
+    let Some(record) = value(DESCRIPTIONS.get_ptr_mut(caller as u32)) else {
+        return false;
+    };
+    let description = &mut record.body;
+    if has_feature(feature::LAYOUT) {
+        let leader = follow(task, Field::TaskLeader);
+        let credentials = follow(task, Field::TaskCredentials);
+        description.start_ns = read(leader, Field::TaskStart);
+        description.uid = read::<u32>(credentials, Field::CredentialsUid).into();
+        read_text(leader + offset(Field::TaskName), &mut description.name);
+        if has_field(Field::TaskCgroups) {
+            let cgroup = follow(follow(task, Field::TaskCgroups), Field::CgroupsUnified);
+            let mut node = follow(cgroup, Field::CgroupNode);
+            for name in &mut description.cgroups {
+                read_text(follow(node, Field::NodeName), name);
+                node = follow(node, Field::NodeParent);
+            }
+        }
+    } else {
+        description.uid = bpf_get_current_uid_gid() & u64::from(u32::MAX);
+        description.name = bpf_get_current_comm().unwrap_or_default();
+    }
+    if process(pid).is_none() {
+        let new = Process {
+            latest_fence: 0,
+            commits_to_kms: 0,
+            connections: 0,
+        };
+        // Another thread of the process may have been first.
+        let _ = PROCESSES.insert(pid, &new, BPF_NOEXIST.into());
+    }
+    record.send(now_ns, pid)
+}
+
+#[raw_tracepoint]
+fn task_exit(_: RawTracePointContext) -> u32 {
+    let (pid, tid) = current_ids();
+    // Most threads were never seen.
+    let _ = THREADS.remove(tid);
+    if process(pid).is_none() {
+        return 0;
+    }
+    let is_last = if has_feature(feature::LAYOUT) {
+        read::<u32>(
+            follow(current_task(), Field::TaskSignal),
+            Field::SignalLiveThreads,
+        ) == 0
+    } else {
+        pid == tid
+    };
+    if is_last && PROCESSES.remove(pid).is_ok() {
+        ring::send(now_ns(), pid, record::ProcessExit {});
+    }
+    0
+}
+
+/// Run by userspace, with a thread id. Returns 1 if the thread still exists.
+#[raw_tracepoint]
+fn sample_thread(context: RawTracePointContext) -> u32 {
+    let tid = context.arg::<u64>(0) as u32;
+    let Some(thread) = value(THREADS.get_ptr_mut(tid)) else {
+        return 0;
+    };
+    if read::<u32>(thread.task, Field::TaskTid) != tid {
+        return 0;
+    }
+    let sample = record::ThreadSample {
+        task: with_clocks(thread.task, thread.pid as u32, tid),
+        state: read::<u32>(thread.task, Field::TaskState).into(),
+    };
+    ring::send(now_ns(), 0, sample);
+    1
+}
+
+/// Run by userspace. Returns 1 if the layout is that of the running kernel.
+#[raw_tracepoint]
+fn check_layout(_: RawTracePointContext) -> u32 {
+    let task = current_task();
+    let name: [u64; 2] = read(task, Field::TaskName);
+    let true_name: [u64; 2] = zerocopy::transmute!(bpf_get_current_comm().unwrap_or_default());
+    let ids = (read(task, Field::TaskPid), read(task, Field::TaskTid));
+    u32::from(ids == current_ids() && name[0] == true_name[0])
+}

@@ -1,0 +1,164 @@
+//! Follows one Wayland connection from the bytes written to it, in either direction.
+//!
+//! The connection may be older than frametrace, so objects are known by the shape of their
+//! messages: opcode and size. A shape alone never exports anything. The object must have been
+//! confirmed by other messages, or the message must carry the present time.
+//!
+//! This code must pass the kernel's verifier: no panics, and every index is masked.
+
+mod events;
+mod framing;
+mod input;
+mod objects;
+mod requests;
+
+use zerocopy::FromZeros;
+
+pub use framing::{CHUNK_BYTES, Chunk, Window};
+pub use objects::MAX_SURFACES;
+
+use crate::record::{ClientTrouble, Record, Task};
+use framing::{Step, Stream};
+
+/// Commits beyond this many in [`TROUBLE_WINDOW_NS`] are a flood.
+pub const MAX_COMMITS_PER_WINDOW: u32 = 1000;
+/// Trouble is counted, and reported at most once in this time.
+pub const TROUBLE_WINDOW_NS: u64 = 100_000_000;
+/// A socket that is only suspected of speaking Wayland gets this many unreadable writes.
+const MAX_STRIKES: u32 = 8;
+
+/// One write to the socket, and where what is learned from it goes.
+pub trait Write {
+    fn time_ns(&self) -> u64;
+    /// The writing thread.
+    fn task(&mut self) -> Task;
+    /// Passes over up to `skip` bytes, deducting them, and copies some of what follows.
+    fn read(&mut self, skip: &mut u32, into: &mut [u8; CHUNK_BYTES]) -> Chunk;
+    /// The next dma-buf passed with this write, as a handle for [`Commit::fences`]; 0 if none.
+    fn next_dma_buf(&mut self) -> u64;
+    /// Records are piling up, so that a busy client should give way to the others.
+    fn is_congested(&self) -> bool;
+    fn wants_input(&self) -> bool;
+    fn wants_keys(&self) -> bool;
+    fn commit(&mut self, commit: Commit);
+    fn record<R: Record>(&mut self, record: R);
+}
+
+/// A `wl_surface.commit`, with the state that it applies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Commit {
+    pub surface: u32,
+    /// Of [`attach`](crate::record::attach).
+    pub attach: u32,
+    pub buffer: u32,
+    pub callback: u32,
+    pub feedback: u32,
+    /// The dma-buf that holds the buffer's fences; 0 if it is not known.
+    pub fences: u64,
+    /// If the dma-buf tells nothing, the process's latest fence counts if it is newer than this.
+    pub guess_fence_after_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    Requests,
+    Events,
+}
+
+/// All that is remembered of one connection. All zeros is a new one.
+#[repr(C)]
+#[derive(FromZeros)]
+pub struct Connection {
+    /// The client.
+    pub pid: u32,
+    /// If not 0, the socket is known to speak Wayland, by its name or by a confirmed surface.
+    pub confirmed: u32,
+    /// If not 0, the client was sent a frame callback or a buffer and has not read since.
+    has_news: u32,
+    strikes: u32,
+    requests: Stream,
+    events: Stream,
+    window_start_ns: u64,
+    trouble_reported_ns: u64,
+    commits_in_window: u32,
+    unreadable: u32,
+    flood: u32,
+    table_full: u32,
+    input: input::Devices,
+    objects: objects::Objects,
+}
+
+impl Connection {
+    /// Takes one step through a write, which begins with [`Window::clear`]. False at its end.
+    #[inline(always)]
+    pub fn step(
+        &mut self,
+        direction: Direction,
+        window: &mut Window,
+        write: &mut impl Write,
+    ) -> bool {
+        let stream = match direction {
+            Direction::Requests => &mut self.requests,
+            Direction::Events => &mut self.events,
+        };
+        match (window.step(stream, write), direction) {
+            (Step::Message(message), Direction::Requests) => self.request(message, write),
+            (Step::Message(message), Direction::Events) => self.event(message, write),
+            (Step::Refilled, _) => {}
+            (Step::End, _) => return false,
+            (Step::Unreadable, _) => {
+                if self.confirmed == 0 {
+                    self.strikes += 1;
+                } else {
+                    self.unreadable = self.unreadable.saturating_add(1);
+                }
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Sends what was held back until the end of a write.
+    #[inline(always)]
+    pub fn end_write(&mut self, direction: Direction, write: &mut impl Write) {
+        if direction == Direction::Events {
+            self.input.end_scroll_frame(self.pid, write);
+        }
+        if write.time_ns().wrapping_sub(self.trouble_reported_ns) >= TROUBLE_WINDOW_NS
+            && let Some(trouble) = self.take_trouble()
+        {
+            self.trouble_reported_ns = write.time_ns();
+            write.record(trouble);
+        }
+    }
+
+    /// The trouble that has not been reported yet.
+    #[inline(always)]
+    pub fn take_trouble(&mut self) -> Option<ClientTrouble> {
+        if self.unreadable | self.flood | self.table_full == 0 || self.confirmed == 0 {
+            return None;
+        }
+        Some(ClientTrouble {
+            pid: self.pid,
+            unreadable: core::mem::take(&mut self.unreadable),
+            flood: core::mem::take(&mut self.flood),
+            table_full: core::mem::take(&mut self.table_full),
+        })
+    }
+
+    /// The client reads. Returns whether that gives it its cue to draw, and whether it gives it input.
+    #[inline(always)]
+    pub fn client_reads(&mut self) -> (bool, bool) {
+        use core::mem::take;
+        (
+            take(&mut self.has_news) != 0,
+            take(&mut self.input.unread) != 0,
+        )
+    }
+
+    /// The socket speaks something else.
+    #[inline(always)]
+    pub fn is_foreign(&self) -> bool {
+        self.confirmed == 0 && self.strikes >= MAX_STRIKES
+    }
+}

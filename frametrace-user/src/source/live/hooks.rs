@@ -1,0 +1,181 @@
+//! Where each program is attached.
+//!
+//! In every group, the hook that ends something comes before the one that starts it.
+
+use frametrace_ebpf::layout::Need;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mechanism {
+    Tracepoint,
+    Kprobe,
+    /// fentry where the kernel has it, else a kprobe: the program of the same name plus `_kprobe`.
+    Entry,
+}
+
+#[derive(Debug)]
+pub struct Hook {
+    pub program: &'static str,
+    pub mechanism: Mechanism,
+    /// The first that exists is used.
+    pub targets: &'static [&'static str],
+    /// The kernel can skip it while it is already running on that CPU, and so lose an event.
+    pub can_be_skipped: bool,
+}
+
+/// Hooks that are of use only together.
+#[derive(Debug)]
+pub struct Group {
+    /// What they show, to follow "cannot see".
+    pub shows: &'static str,
+    pub need: Option<Need>,
+    pub hooks: &'static [Hook],
+}
+
+const fn hook(
+    mechanism: Mechanism,
+    program: &'static str,
+    targets: &'static [&'static str],
+) -> Hook {
+    Hook {
+        program,
+        mechanism,
+        targets,
+        can_be_skipped: false,
+    }
+}
+
+const fn skippable(hook: Hook) -> Hook {
+    Hook {
+        can_be_skipped: true,
+        ..hook
+    }
+}
+
+use Mechanism::{Entry, Kprobe, Tracepoint};
+
+pub const PROCESSES: Group = Group {
+    shows: "processes end",
+    need: None,
+    hooks: &[hook(Tracepoint, "task_exit", &["sched_process_exit"])],
+};
+
+pub const SUSPEND: Group = Group {
+    shows: "the steps of a suspend",
+    need: None,
+    hooks: &[hook(Tracepoint, "suspend_step", &["suspend_resume"])],
+};
+
+pub const FENCES: Group = Group {
+    shows: "fences",
+    need: None,
+    hooks: &[
+        hook(Tracepoint, "fence_destroyed", &["dma_fence_destroy"]),
+        skippable(hook(Tracepoint, "fence_signalled", &["dma_fence_signaled"])),
+        skippable(hook(Tracepoint, "fence_created", &["dma_fence_init"])),
+    ],
+};
+
+pub const PLAIN_VBLANKS: Group = Group {
+    shows: "vblanks",
+    need: None,
+    hooks: &[
+        hook(Tracepoint, "plain_vblank", &["drm_vblank_event"]),
+        hook(
+            Tracepoint,
+            "plain_delivery",
+            &["drm_vblank_event_delivered"],
+        ),
+    ],
+};
+
+pub const COMMITS: Group = Group {
+    shows: "commits, so no devices, deadlines or causes",
+    need: Some(Need::Commits),
+    hooks: &[
+        hook(Tracepoint, "vblank", &["drm_vblank_event"]),
+        hook(Tracepoint, "delivery", &["drm_vblank_event_delivered"]),
+        hook(Kprobe, "untimed_delivery", &["drm_send_event_locked"]),
+        hook(Kprobe, "event_cancelled", &["drm_event_cancel_free"]),
+        hook(Kprobe, "programmed", &["drm_atomic_helper_commit_hw_done"]),
+        hook(
+            Kprobe,
+            "fences_ready",
+            &["drm_atomic_helper_wait_for_dependencies"],
+        ),
+        hook(Kprobe, "blocking_returned", &["drm_atomic_commit"]),
+        hook(Kprobe, "submit_blocking", &["drm_atomic_commit"]),
+        hook(
+            Kprobe,
+            "submit_nonblocking",
+            &["drm_atomic_nonblocking_commit"],
+        ),
+        hook(Kprobe, "swapping_state", &["drm_atomic_helper_swap_state"]),
+        hook(
+            Kprobe,
+            "waiting_for_fences",
+            &["drm_atomic_helper_wait_for_fences"],
+        ),
+    ],
+};
+
+pub const INTEL_DRIVERS: &[&str] = &["i915", "xe"];
+pub const INTEL: Group = Group {
+    shows: "when an Intel display is programmed",
+    need: Some(Need::Commits),
+    hooks: &[hook(
+        Tracepoint,
+        "intel_programmed",
+        &["intel_pipe_update_end"],
+    )],
+};
+
+/// Those that can run without atomic modesetting.
+pub const LEGACY_DRIVERS: &[&str] = &["radeon", "amdgpu", "nouveau", "gma500_gfx", "armada"];
+pub const LEGACY_FLIPS: Group = Group {
+    shows: "the flips of drivers without atomic modesetting",
+    need: Some(Need::Commits),
+    hooks: &[hook(Kprobe, "legacy_flip", &["drm_event_reserve_init"])],
+};
+
+pub const SCHEDULER_MODULE: &str = "gpu_sched";
+pub const SCHEDULER: Group = Group {
+    shows: "GPU jobs",
+    need: Some(Need::Scheduler),
+    hooks: &[
+        skippable(hook(
+            Tracepoint,
+            "job_done",
+            &["drm_sched_job_done", "drm_sched_process_job"],
+        )),
+        skippable(hook(
+            Tracepoint,
+            "job_started",
+            &["drm_sched_job_run", "drm_run_job"],
+        )),
+        skippable(hook(
+            Tracepoint,
+            "job_queued",
+            &["drm_sched_job_queue", "drm_sched_job"],
+        )),
+    ],
+};
+
+pub const CLIENTS: Group = Group {
+    shows: "the frames of Wayland apps",
+    need: Some(Need::Clients),
+    hooks: &[
+        skippable(hook(Entry, "socket_freed", &["unix_sock_destructor"])),
+        skippable(hook(Entry, "socket_read", &["unix_stream_read_actor"])),
+        skippable(hook(
+            Entry,
+            "socket_write",
+            &["skb_copy_datagram_from_iter"],
+        )),
+    ],
+};
+
+pub const INPUT: Group = Group {
+    shows: "input devices",
+    need: Some(Need::Input),
+    hooks: &[skippable(hook(Entry, "input_event", &["input_event"]))],
+};

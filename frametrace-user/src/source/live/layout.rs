@@ -1,0 +1,102 @@
+//! Looks up in BTF everything that the probes need to know about this kernel.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use frametrace_ebpf::layout::{FIELD_COUNT, LOOKUPS, Lookup, MISSING, Need};
+
+use super::btf::{Btf, Definitions, MAX_BYTES};
+
+pub const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
+/// The modules whose types the probes read, where they are not built in.
+const MODULES: [&str; 4] = ["drm", "gpu_sched", "unix", "input_core"];
+
+pub struct Layout {
+    pub values: [u32; FIELD_COUNT],
+}
+
+impl Layout {
+    pub const UNKNOWN: Layout = Layout {
+        values: [MISSING; FIELD_COUNT],
+    };
+
+    /// `path` is a kernel's BTF with its modules' beside it, or a folder that holds `vmlinux`.
+    pub fn read(path: &Path) -> Result<Layout> {
+        let path: PathBuf = if path.is_dir() {
+            path.join("vmlinux")
+        } else {
+            path.into()
+        };
+        let cannot_use = |path: &Path| format!("cannot use the BTF in {}", path.display());
+        let bytes = read_bounded(&path).with_context(|| cannot_use(&path))?;
+        let kernel = Btf::parse(&bytes, None).with_context(|| cannot_use(&path))?;
+        let mut files = Vec::new();
+        for path in MODULES.map(|name| path.with_file_name(name)) {
+            if path.is_file() {
+                files.push((
+                    read_bounded(&path).with_context(|| cannot_use(&path))?,
+                    path,
+                ));
+            }
+        }
+        let mut all = vec![&kernel];
+        let modules = files.iter().map(|(bytes, path)| {
+            Btf::parse(bytes, Some(&kernel)).with_context(|| cannot_use(path))
+        });
+        let modules = modules.collect::<Result<Vec<_>>>()?;
+        all.splice(0..0, &modules);
+        Ok(Self::resolve(&all))
+    }
+
+    /// Each type is taken from the first of `files` that defines it.
+    fn resolve(files: &[&Btf]) -> Layout {
+        let mut known: HashMap<&str, Option<Definitions>> = HashMap::new();
+        let mut layout = Layout::UNKNOWN;
+        for (value, (_, lookup)) in layout.values.iter_mut().zip(LOOKUPS) {
+            let answer = spellings(lookup).iter().find_map(|path| {
+                let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+                let definitions = known.entry(name).or_insert_with(|| {
+                    files
+                        .iter()
+                        .map(|btf| btf.definitions(name))
+                        .find(|found| !found.is_empty())
+                });
+                match (lookup, definitions.as_ref()?) {
+                    (Lookup::Member(_), found) => found.bit_offset(rest),
+                    (Lookup::Size(_), found) => found.size_in_bytes(),
+                    (Lookup::Enumerator(_), found) => found.enumerator(rest),
+                }
+            });
+            *value = answer.unwrap_or(MISSING);
+        }
+        layout
+    }
+
+    /// The first field that is needed for this and was not found.
+    pub fn lacks(&self, need: Need) -> Option<&'static str> {
+        let mut fields = LOOKUPS.iter().zip(self.values);
+        let ((_, lookup), _) = fields.find(|((it, _), value)| *it == need && *value == MISSING)?;
+        spellings(lookup).first().copied()
+    }
+}
+
+fn spellings(lookup: &Lookup) -> &'static [&'static str] {
+    let (Lookup::Member(spellings) | Lookup::Size(spellings) | Lookup::Enumerator(spellings)) =
+        lookup;
+    spellings
+}
+
+fn read_bounded(path: &Path) -> Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(MAX_BYTES) as usize + 1);
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "it is larger than {} MiB",
+        MAX_BYTES >> 20
+    );
+    Ok(bytes)
+}

@@ -1,0 +1,227 @@
+//! Loads the compiled probes and attaches them, one group of hooks at a time.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::{Context, Result, anyhow, bail};
+use aya::programs::{Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::{Ebpf, EbpfLoader};
+
+use super::hooks::{Group, Hook, Mechanism};
+use super::layout::Layout;
+
+#[cfg(target_arch = "x86_64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../frametrace-ebpf/objects/x86_64.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../frametrace-ebpf/objects/aarch64.o");
+/// Recordings can still be read on other machines.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+static OBJECT: &[u8] = &[];
+
+pub struct Settings<'a> {
+    pub layout: &'a Layout,
+    /// Of `frametrace_ebpf::control::feature`.
+    pub features: u32,
+    pub ring_bytes: u32,
+    pub logs: bool,
+    /// fentry needs the kernel's own BTF.
+    pub has_kernel_btf: bool,
+}
+
+/// A hook that is in place.
+#[derive(Clone, Debug)]
+pub struct Attached {
+    pub target: &'static str,
+    /// `tracepoint`, `kprobe` or `fentry`.
+    pub mechanism: &'static str,
+}
+
+pub struct Loader {
+    pub probes: Ebpf,
+    attached: Vec<Attached>,
+    skippable: Vec<OwnedFd>,
+    has_kernel_btf: bool,
+    kernel_btf: Option<aya::Btf>,
+}
+
+impl Loader {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        if OBJECT.is_empty() {
+            bail!("frametrace has probes for x86-64 and arm64 only");
+        }
+        let cpus =
+            aya::util::nr_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))?;
+        let (cpus, log_level) = (cpus as u32, if settings.logs { u8::MAX } else { 0 });
+        let mut loader = EbpfLoader::new();
+        loader
+            .btf(None)
+            .override_global("LAYOUT", &settings.layout.values[..], true)
+            .override_global("FEATURES", &settings.features, true)
+            .override_global("POSSIBLE_CPUS", &cpus, true)
+            .override_global("AYA_LOG_LEVEL", &log_level, true)
+            .map_max_entries("RECORDS", settings.ring_bytes);
+        if !settings.logs {
+            loader.map_max_entries("AYA_LOGS", 1);
+        }
+        // aya would log thousands of relocations.
+        let verbosity = log::max_level();
+        log::set_max_level(verbosity.min(log::LevelFilter::Info));
+        let probes = loader.load(OBJECT);
+        log::set_max_level(verbosity);
+        let probes = probes.context("cannot create the probes' tables")?;
+        let (attached, skippable) = (Vec::new(), Vec::new());
+        Ok(Self {
+            probes,
+            attached,
+            skippable,
+            has_kernel_btf: settings.has_kernel_btf,
+            kernel_btf: None,
+        })
+    }
+
+    /// Attaches all of a group's hooks, or none.
+    pub fn attach(&mut self, group: &Group) -> Result<()> {
+        let (attached, skippable) = (self.attached.len(), self.skippable.len());
+        let outcome = group
+            .hooks
+            .iter()
+            .try_for_each(|hook| self.attach_hook(hook));
+        if outcome.is_err() {
+            self.attached.truncate(attached);
+            self.skippable.truncate(skippable);
+            for hook in group.hooks {
+                self.unload(hook.program);
+                self.unload(&format!("{}_kprobe", hook.program));
+            }
+        }
+        outcome
+    }
+
+    fn attach_hook(&mut self, hook: &Hook) -> Result<()> {
+        let mut name = hook.program.to_owned();
+        if hook.mechanism == Mechanism::Entry {
+            match self.attach_program(&name, hook) {
+                Ok(()) => return Ok(()),
+                Err(error) => log::debug!("a kprobe stands in for fentry: {error:#}"),
+            }
+            self.unload(&name);
+            name += "_kprobe";
+        }
+        self.attach_program(&name, hook)
+    }
+
+    fn attach_program(&mut self, name: &str, hook: &Hook) -> Result<()> {
+        let program = self
+            .probes
+            .program_mut(name)
+            .with_context(|| format!("no probe {name}"))?;
+        let first = hook.targets[0];
+        let (mechanism, outcome) = match program {
+            Program::RawTracePoint(program) => {
+                let attached = program.load().and_then(|()| {
+                    let mut attach = |target| program.attach(target).map(|_| target);
+                    let others = hook.targets[1..].iter();
+                    others.fold(attach(first), |outcome, other| {
+                        outcome.or_else(|_| attach(other))
+                    })
+                });
+                ("tracepoint", attached)
+            }
+            Program::KProbe(program) => (
+                "kprobe",
+                program
+                    .load()
+                    .and_then(|()| program.attach(first, 0))
+                    .map(|_| first),
+            ),
+            Program::FEntry(program) if self.has_kernel_btf => {
+                let btf = match &mut self.kernel_btf {
+                    Some(btf) => btf,
+                    empty => empty.insert(aya::Btf::from_sys_fs()?),
+                };
+                (
+                    "fentry",
+                    program
+                        .load(first, btf)
+                        .and_then(|()| program.attach())
+                        .map(|_| first),
+                )
+            }
+            _ => bail!("{name} needs the kernel's own BTF"),
+        };
+        let target = outcome.map_err(|error| explain(error, mechanism, first))?;
+        if hook.can_be_skipped {
+            self.skippable
+                .push(program.fd()?.as_fd().try_clone_to_owned()?);
+        }
+        self.attached.push(Attached { target, mechanism });
+        Ok(())
+    }
+
+    fn unload(&mut self, name: &str) {
+        // It fails only if the program was not loaded.
+        let _ = match self.probes.program_mut(name) {
+            Some(Program::RawTracePoint(program)) => program.unload(),
+            Some(Program::KProbe(program)) => program.unload(),
+            Some(Program::FEntry(program)) => program.unload(),
+            _ => Ok(()),
+        };
+    }
+
+    /// The probes, their hooks, and the programs whose skipped runs are losses.
+    pub fn finish(self) -> (Ebpf, Vec<Attached>, Vec<OwnedFd>) {
+        (self.probes, self.attached, self.skippable)
+    }
+
+    /// Loads a program that only [`run`] runs.
+    pub fn load_runnable(&mut self, name: &'static str) -> Result<()> {
+        let program = self
+            .probes
+            .program_mut(name)
+            .with_context(|| format!("no probe {name}"))?;
+        let program: &mut RawTracePoint = program.try_into()?;
+        program
+            .load()
+            .map_err(|error| explain(error, "program", name))
+    }
+}
+
+/// Runs a program now, with one argument. Returns whether it answered 1.
+pub fn run(probes: &Ebpf, name: &str, argument: u64) -> bool {
+    let Some(Program::RawTracePoint(program)) = probes.program(name) else {
+        return false;
+    };
+    let mut options = RawTracePointRunOptions::new();
+    options.args[0] = argument;
+    program
+        .test_run(options)
+        .is_ok_and(|result| result.return_value == 1)
+}
+
+/// Shortens an error to one line that names the fix, where there is one.
+fn explain(error: ProgramError, mechanism: &str, target: &str) -> anyhow::Error {
+    let what = format!("the {mechanism} {target}");
+    match error {
+        ProgramError::LoadError {
+            io_error,
+            verifier_log,
+        } => {
+            let log = verifier_log.to_string();
+            let lines: Vec<_> = log.lines().collect();
+            log::debug!(
+                "the verifier's log ends:\n{}",
+                lines[lines.len().saturating_sub(40)..].join("\n")
+            );
+            anyhow!("the kernel refused the program for {what} ({io_error}); --verbose says why")
+        }
+        ProgramError::SyscallError(error) => match error.io_error.raw_os_error() {
+            Some(libc::EACCES | libc::EPERM) => {
+                anyhow!("{what} needs CAP_SYS_ADMIN; run this as root")
+            }
+            Some(libc::ENOENT | libc::EINVAL) => {
+                anyhow!("this kernel lacks {what}, or its module is not loaded")
+            }
+            _ => anyhow!("cannot attach {what}: {}", error.io_error),
+        },
+        other => anyhow::Error::new(other).context(format!("cannot attach {what}")),
+    }
+}

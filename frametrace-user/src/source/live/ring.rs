@@ -1,0 +1,180 @@
+//! The reading end of the ring buffer, and the count of what did not get into it.
+
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+
+use anyhow::{Context, Result, bail};
+use aya::Ebpf;
+use aya::maps::{Map, MapData, RingBuf};
+use frametrace_ebpf::control::Control;
+use rustix::mm::{MapFlags, ProtFlags};
+
+/// The reader is woken when the ring is this many times larger than what it holds.
+const WAKE_FRACTION: u32 = 8;
+/// No record is shorter, with the ring's own header.
+const MIN_RECORD_BYTES: u32 = 24;
+
+/// Memory that is shared with the probes. `T` must consist of atomic integers.
+struct Shared<T> {
+    address: *mut c_void,
+    contents: PhantomData<T>,
+}
+
+// SAFETY: the mapping is owned, and holds only atomics.
+unsafe impl<T: Sync> Send for Shared<T> {}
+
+impl<T> Shared<T> {
+    fn map(map: BorrowedFd, page: usize, access: ProtFlags) -> Result<Self> {
+        let (anywhere, offset) = (
+            std::ptr::null_mut(),
+            (page * rustix::param::page_size()) as u64,
+        );
+        // SAFETY: a new mapping, at an address that the kernel chooses, disturbs no other memory.
+        let address = unsafe {
+            rustix::mm::mmap(
+                anywhere,
+                size_of::<T>(),
+                access,
+                MapFlags::SHARED,
+                map,
+                offset,
+            )
+        };
+        Ok(Self {
+            address: address.context("cannot map the probes' memory")?,
+            contents: PhantomData,
+        })
+    }
+
+    fn get(&self) -> &T {
+        // SAFETY: the mapping is aligned, large enough and lives as long as `self`. Any bytes are
+        // valid atomics, and others may change them.
+        unsafe { &*self.address.cast() }
+    }
+}
+
+impl<T> Drop for Shared<T> {
+    fn drop(&mut self) {
+        // SAFETY: `map` made this mapping, and no reference into it outlives `self`.
+        let _ = unsafe { rustix::mm::munmap(self.address, size_of::<T>()) };
+    }
+}
+
+/// Events that were lost since the last look.
+pub struct Lost {
+    pub count: u64,
+    /// The first and last loss, where the probes could note them.
+    pub span_ns: Option<(u64, u64)>,
+}
+
+pub struct Ring {
+    records: RingBuf<MapData>,
+    bytes: u32,
+    read_position: Shared<AtomicUsize>,
+    write_position: Shared<AtomicUsize>,
+    control: Shared<Control>,
+    skippable: Vec<OwnedFd>,
+    lost: u64,
+    skipped: u64,
+}
+
+impl Ring {
+    pub fn take(probes: &mut Ebpf, bytes: u32, skippable: Vec<OwnedFd>) -> Result<Self> {
+        let records = RingBuf::try_from(probes.take_map("RECORDS").context("no ring buffer")?)?;
+        let Some(Map::Array(control)) = probes.map("CONTROL") else {
+            bail!("the probes have no controls");
+        };
+        Ok(Self {
+            read_position: Shared::map(records.as_fd(), 0, ProtFlags::READ)?,
+            write_position: Shared::map(records.as_fd(), 1, ProtFlags::READ)?,
+            control: Shared::map(control.fd().as_fd(), 0, ProtFlags::READ | ProtFlags::WRITE)?,
+            records,
+            bytes,
+            skippable,
+            lost: 0,
+            skipped: 0,
+        })
+    }
+
+    /// Hands over the records. False if one that is still being written holds others back.
+    pub fn read(&mut self, mut take: impl FnMut(&[u8])) -> bool {
+        let written = self.write_position.get().load(Acquire);
+        // The probes can write as fast as this reads.
+        for _ in 0..=self.bytes / MIN_RECORD_BYTES {
+            let Some(record) = self.records.next() else {
+                break;
+            };
+            take(&record);
+        }
+        self.read_position.get().load(Acquire) >= written
+    }
+
+    /// Asks to be woken once, when the ring fills or, if `on_frame`, at the next frame.
+    pub fn request_wake(&self, on_frame: bool) {
+        let control = self.control.get();
+        control
+            .wake_at_bytes
+            .store((self.bytes / WAKE_FRACTION).into(), Relaxed);
+        control.wake_on_frame.store(on_frame.into(), SeqCst);
+    }
+
+    pub fn take_lost(&mut self) -> Lost {
+        let control = self.control.get();
+        let lost = control.lost.load(SeqCst);
+        let mut span_ns = None;
+        if lost != self.lost {
+            let first_ns = control.first_lost_ns.swap(0, SeqCst);
+            span_ns = (first_ns != 0).then(|| (first_ns, control.last_lost_ns.load(SeqCst)));
+        }
+        let skipped = self
+            .skippable
+            .iter()
+            .map(skipped_runs)
+            .sum::<u64>()
+            .max(self.skipped);
+        if skipped != self.skipped {
+            span_ns = None;
+        }
+        let count = (lost - self.lost) + (skipped - self.skipped);
+        (self.lost, self.skipped) = (lost, skipped);
+        Lost { count, span_ns }
+    }
+}
+
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.records.as_fd()
+    }
+}
+
+/// `recursion_misses` of `struct bpf_prog_info`, which aya does not pass on.
+fn skipped_runs(program: &OwnedFd) -> u64 {
+    const BPF_OBJ_GET_INFO_BY_FD: libc::c_long = 15;
+    #[repr(C)]
+    struct Request {
+        program: i32,
+        length: u32,
+        info: u64,
+    }
+    // The struct up to the wanted field. Zeros ask for none of its lists.
+    let mut info = [0u64; 27];
+    let mut request = Request {
+        program: program.as_raw_fd(),
+        length: size_of_val(&info) as u32,
+        info: info.as_mut_ptr() as u64,
+    };
+    // SAFETY: the kernel writes only to `request` and to `length` bytes of `info`. If it fails,
+    // `info` stays zero.
+    unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            BPF_OBJ_GET_INFO_BY_FD,
+            &raw mut request,
+            size_of::<Request>(),
+        )
+    };
+    info[26]
+}

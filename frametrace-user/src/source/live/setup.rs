@@ -1,0 +1,144 @@
+//! Chooses what to attach on this machine, and says what that leaves unseen.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use frametrace_ebpf::control::feature;
+use frametrace_ebpf::layout::Need;
+
+use super::hooks::{self, Group};
+use super::layout::{KERNEL_BTF, Layout};
+use super::loader::{self, Loader, Settings};
+use super::{LiveArgs, preflight};
+use crate::event::Coverage;
+
+const ONLY_TRACEPOINTS: &str =
+    "only tracepoints are traced: no device names, deadlines, causes, apps or input";
+
+pub struct Setup {
+    pub loader: Loader,
+    pub coverage: Coverage,
+    pub warnings: Vec<String>,
+    layout: Layout,
+}
+
+impl Setup {
+    pub fn attach(args: &LiveArgs, has_device: bool) -> Result<Setup> {
+        let mut warnings = Vec::new();
+        let layout = read_layout(args.btf.as_deref(), &mut warnings)?;
+        let has_layout = layout.lacks(Need::Core).is_none();
+        let wants_input = has_layout && !args.no_input;
+        let features = [
+            (feature::LAYOUT, has_layout),
+            (feature::INPUT, wants_input),
+            (feature::KEY_TIMING, wants_input && args.key_timing),
+        ];
+        let mut loader = Loader::new(&Settings {
+            layout: &layout,
+            features: features
+                .iter()
+                .filter(|(_, is_on)| *is_on)
+                .map(|(bit, _)| bit)
+                .sum(),
+            ring_bytes: args.ring_bytes(),
+            logs: log::log_enabled!(log::Level::Trace),
+            has_kernel_btf: Path::new(KERNEL_BTF).exists(),
+        })?;
+        if has_layout {
+            loader.load_runnable("sample_thread")?;
+        }
+        if let (Some(path), true) = (&args.btf, has_layout) {
+            loader.load_runnable("check_layout")?;
+            ensure!(
+                loader::run(&loader.probes, "check_layout", 0),
+                "the BTF in {} is not that of the running kernel, {}",
+                path.display(),
+                preflight::kernel_release()
+            );
+        }
+        let mut setup = Setup {
+            loader,
+            coverage: Coverage::default(),
+            warnings,
+            layout,
+        };
+        if has_device {
+            setup.attach_levels(args, has_layout);
+        } else {
+            setup.warnings.push(preflight::NO_DEVICE.into());
+        }
+        Ok(setup)
+    }
+
+    fn attach_levels(&mut self, args: &LiveArgs, has_layout: bool) {
+        self.add(&hooks::PROCESSES);
+        // A kernel that cannot suspend has no such tracepoint.
+        if let Err(error) = self.loader.attach(&hooks::SUSPEND) {
+            log::debug!("{error:#}");
+        }
+        self.coverage.fences = self.add(&hooks::FENCES);
+        self.coverage.commits = has_layout && self.add(&hooks::COMMITS);
+        self.coverage.vblanks = self.coverage.commits || self.add(&hooks::PLAIN_VBLANKS);
+        if !self.coverage.commits {
+            return;
+        }
+        let drivers = [
+            (hooks::INTEL_DRIVERS, &hooks::INTEL),
+            (hooks::LEGACY_DRIVERS, &hooks::LEGACY_FLIPS),
+        ];
+        for (modules, group) in drivers {
+            if modules.iter().copied().any(preflight::has_module) {
+                self.add(group);
+            }
+        }
+        let has_scheduler = self.layout.lacks(Need::Scheduler).is_none()
+            || preflight::has_module(hooks::SCHEDULER_MODULE);
+        self.coverage.gpu_scheduler =
+            has_scheduler && self.coverage.fences && self.add(&hooks::SCHEDULER);
+        self.coverage.clients = !args.no_clients && self.add(&hooks::CLIENTS);
+        self.coverage.input = !args.no_input && self.add(&hooks::INPUT);
+        self.coverage.key_timing = self.coverage.input && args.key_timing;
+    }
+
+    /// Attaches a group, or warns of what will not be seen.
+    fn add(&mut self, group: &Group) -> bool {
+        let outcome = match group.need.and_then(|need| self.layout.lacks(need)) {
+            Some(field) => Err(format!(
+                "the BTF lacks {field}; supply the modules' BTF too with --btf PATH"
+            )),
+            None => self
+                .loader
+                .attach(group)
+                .map_err(|error| format!("{error:#}")),
+        };
+        if let Err(reason) = &outcome {
+            self.warnings
+                .push(format!("cannot see {}: {reason}", group.shows));
+        }
+        outcome.is_ok()
+    }
+}
+
+/// BTF that was asked for by name must be usable. The kernel's own may be absent.
+fn read_layout(given: Option<&Path>, warnings: &mut Vec<String>) -> Result<Layout> {
+    let layout = match given {
+        Some(path) => Layout::read(path),
+        None if Path::new(KERNEL_BTF).exists() => Layout::read(KERNEL_BTF.as_ref()),
+        None => Err(anyhow::anyhow!("this kernel has no BTF")),
+    };
+    let layout = layout.and_then(|layout| match layout.lacks(Need::Core) {
+        Some(field) => bail!("the BTF lacks {field}"),
+        None => Ok(layout),
+    });
+    let warning = match layout {
+        Ok(layout) if preflight::has_loops() => return Ok(layout),
+        Ok(_) => format!("this kernel is older than Linux 5.17, so {ONLY_TRACEPOINTS}. Upgrade it"),
+        Err(error) if given.is_some() => return Err(error),
+        Err(error) => format!(
+            "{error:#}, so {ONLY_TRACEPOINTS}. Use a kernel built with CONFIG_DEBUG_INFO_BTF, or \
+             supply its BTF with --btf PATH"
+        ),
+    };
+    warnings.push(warning);
+    Ok(Layout::UNKNOWN)
+}
