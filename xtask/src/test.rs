@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use crate::{host, lab, scorecard};
+use crate::{host, lab, probes, scorecard};
 
 /// What the tests run on the host. The lab and the probe build install their own tools.
 const HOST_PACKAGES: &[&str] = &[
     "chromium",
+    "cppcheck",
     "fonts-dejavu-core",
     "protobuf-compiler",
     "python3-venv",
@@ -27,10 +28,11 @@ pub fn run() -> Result<()> {
         "FRAMETRACE_LAB_RESCORE would keep the lab from running: unset it"
     );
     install_tools()?;
-    let checks: [(&str, Check); 6] = [
+    let checks: [(&str, Check); 7] = [
         ("format", format),
         ("clippy", clippy),
         ("shell scripts", shell_scripts),
+        ("kernel module", kernel_module),
         ("probes", probes),
         ("unit tests", unit_tests),
         ("lab", lab_scenarios),
@@ -84,8 +86,21 @@ fn shell_scripts() -> Result<()> {
     host::run(shell.args(["-c", check]).current_dir(host::workspace()))
 }
 
+/// The compiler checks it too, with warnings denied, against each kernel's headers.
+fn kernel_module() -> Result<()> {
+    host::run(
+        Command::new("cppcheck")
+            .args(["--quiet", "--error-exitcode=1", "--library=gnu"])
+            .arg("--enable=warning,style,performance,portability")
+            .args(["-DKERNEL_VERSION(a,b,c)=0", "-DLINUX_VERSION_CODE=1"])
+            .arg("-Dcontainer_of(pointer,type,member)=((type*)(pointer))")
+            .arg(host::workspace().join("xtask/guest/labgpu.c")),
+    )
+}
+
 fn probes() -> Result<()> {
-    host::run(host::cargo().args(["xtask", "probes", "--check"]))
+    probes::check()?;
+    probes::clippy()
 }
 
 fn unit_tests() -> Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Condvar, Mutex, OnceLock};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::modules::Sources;
 use super::{Arch, Kernel, Output, runs_dir};
@@ -307,6 +309,8 @@ impl Guest {
 
     /// Runs QEMU and copies its console to `log`. Returns false if time ran out.
     fn watch(&self, mut qemu: Command, mut log: File) -> Result<bool> {
+        // SAFETY: the closure makes one system call, and allocates nothing.
+        unsafe { qemu.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
         let qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped());
         let mut child = qemu
             .stderr(log.try_clone()?)
