@@ -126,6 +126,8 @@ END
 # Mutter and KWin need a login session, and so a guest that booted systemd.
 start_session() {
     start_udev
+    # logind may open only the kinds of device that the kernel knew when it started.
+    systemctl restart systemd-logind
     systemd-run --quiet --unit=compositor --uid=root -p PAMName=login -p TTYPath=/dev/tty1 \
         -p StandardInput=tty -p StandardOutput=append:/out/compositor.log \
         -E XDG_SESSION_TYPE=wayland -E LP_NUM_THREADS=0 "$@"
