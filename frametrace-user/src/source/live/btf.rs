@@ -365,7 +365,7 @@ mod tests {
     #[test]
     fn types_that_contain_themselves_end_the_search() {
         let mut btf = Builder::kernel();
-        btf.add("knot", STRUCT, 8, &[("", &[1, 0]); 50]);
+        btf.add("knot", STRUCT, 8, &[("", &[1, 0][..]); 50]);
         btf.add("loop", TYPEDEF, 2, &[]);
         btf.add("user", STRUCT, 8, &[("member", &[2, 0])]);
         let bytes = btf.bytes();
