@@ -68,7 +68,7 @@ impl Guest {
             echo: false,
             kernel_args: Vec::new(),
             qemu_args: Vec::new(),
-            timeout: Duration::from_secs(1200),
+            timeout: Duration::from_secs(2400),
             files: Vec::new(),
             binaries: None,
         }
