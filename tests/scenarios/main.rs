@@ -8,5 +8,5 @@ mod input;
 mod load;
 mod packaging;
 mod privacy;
-#[allow(dead_code, unused_imports, unused_macros)]
 mod support;
+mod verdicts;

@@ -1,0 +1,158 @@
+//! Clients that are unusual or hostile. They share the compositors' boots.
+
+use frametrace::stats::report::HitchReport;
+use frametrace_tests::truth::Stalls;
+use xtask::lab::{Guest, Kernel};
+
+use super::compositors::Compositor::{KWin, Sway, Weston};
+use super::compositors::{Desktop, recording};
+use crate::support::score::{Expectation, pair, process, same_present};
+use crate::support::{Recording, assert_says, shared_run, test_each};
+
+pub const SCRIPT: &str = r#"
+plan='frames=20 faults=4:spin,sleep frames=10'
+start_capture unusual
+client --truth split.json --split-writes $plan
+client --truth synchronized.json --subsurface synchronized $plan
+client --truth desynchronized.json --subsurface desynchronized $plan
+stop_capture
+
+start_capture hidden
+client --truth hidden.json until=/tmp/uncovered frames=30 &
+sleep 0.5
+client --truth cover.json --fullscreen frames=90
+touch /tmp/uncovered
+wait $!
+stop_capture
+
+start_capture hostile
+chrt --fifo 10 client --truth bystander.json frames=20 faults=14:sleep until=/tmp/peace &
+bystander=$!
+for misdeed in nonsense flood surfaces die; do
+    bad-client $misdeed >$misdeed.pid || [ $misdeed = die ]
+done
+touch /tmp/peace
+wait $bystander
+stop_capture
+"#;
+
+/// Of the four compositors, only KWin shows dma-bufs when it has no GPU.
+pub const FENCE_SCRIPT: &str = r#"
+modprobe vgem
+start_smooth beside
+start_capture fences
+client --truth fenced.json --dmabuf frames=40 faults=40:own-fence,implicit frames=20
+stop_capture
+stop_smooth
+"#;
+
+const XWAYLAND_SCRIPT: &str = r#"
+start_weston --xwayland
+DISPLAY=:0 LP_NUM_THREADS=0 glxgears -geometry 48x48 >/dev/null &
+gears=$!
+wait_until pgrep Xwayland >xwayland.pid
+sleep 3
+make_real_time "$COMPOSITOR_PID" "$(cat xwayland.pid)"
+start_capture gears
+sleep 0.3
+staller $gears --stops 4 --truth gears.json
+stop_capture
+"#;
+
+test_each!(
+    [
+        weston_6_1 = (Weston, Kernel::V6_1),
+        weston_6_12 = (Weston, Kernel::V6_12),
+        weston_newest = (Weston, Kernel::Newest),
+        sway_6_1 = (Sway, Kernel::V6_1),
+        sway_6_12 = (Sway, Kernel::V6_12),
+        sway_newest = (Sway, Kernel::Newest),
+    ]:
+    split_writes_and_subsurfaces_are_followed,
+    a_hidden_window_is_not_janky,
+    a_hostile_client_costs_only_its_own_figures,
+);
+
+fn split_writes_and_subsurfaces_are_followed(desktop: Desktop) {
+    let recording = recording(desktop, "unusual");
+    let truths = ["split", "synchronized", "desynchronized"].map(|name| recording.truth(name));
+    let scenario = format!("{:?}: split writes and subsurfaces", desktop.0);
+    let comparison = Expectation::faults(&truths.each_ref()).score(&scenario, &recording);
+    comparison.assert_exact(12);
+    for truth in truths {
+        let reported = recording.frames(truth.pid, &[]);
+        // The first frame may share its flip with the parent surface's only one.
+        for (frame, line) in truth.frames.iter().zip(pair(&truth, &reported)).skip(1) {
+            let present_ns = frame.shown.map(|shown| shown.present_ns);
+            assert!(same_present(present_ns, line), "{frame:?} is {line:?}");
+        }
+    }
+}
+
+fn a_hidden_window_is_not_janky(desktop: Desktop) {
+    let recording = recording(desktop, "hidden");
+    let [hidden, cover] = ["hidden", "cover"].map(|name| recording.truth(name));
+    let late = hidden.late_frames();
+    let was_hidden = late.iter().any(|late| late.missed_vsyncs > 60);
+    assert!(was_hidden, "the compositor never throttled it");
+    let mut expectation = Expectation::default().allowing_lateness_of(&[&cover]);
+    // Rearranging windows may cost the compositor a refresh or two.
+    let brief = late.iter().filter(|late| late.missed_vsyncs <= 2);
+    expectation.allow(brief);
+    let scenario = format!("{:?}: a window is covered for 1.5 s", desktop.0);
+    expectation.score(&scenario, &recording).assert_exact(0);
+}
+
+fn a_hostile_client_costs_only_its_own_figures(desktop: Desktop) {
+    let recording = recording(desktop, "hostile");
+    let report = recording.report(&[]);
+    let pid = |misdeed| recording.run.json(&format!("{misdeed}.pid")).unwrap();
+    let trouble = |misdeed| process(&report, pid(misdeed)).client_trouble.as_ref();
+    assert!(trouble("nonsense").is_some_and(|counts| counts.unreadable > 0));
+    assert!(trouble("flood").is_some_and(|counts| counts.flood > 0));
+    assert!(trouble("surfaces").is_some_and(|counts| counts.table_full + counts.flood > 0));
+    assert_eq!(process(&report, pid("die")).caused_hitches, Some(0));
+    assert_says(&recording.text(&[]), "not followed");
+    assert_eq!(report.lost_events, 0);
+
+    let bystander = recording.truth("bystander");
+    let figures = process(&report, bystander.pid);
+    assert!(figures.client_trouble.is_none());
+    let reported = recording.frames(bystander.pid, &[]);
+    for (frame, line) in bystander.frames.iter().zip(pair(&bystander, &reported)) {
+        let present_ns = frame.shown.map(|shown| shown.present_ns);
+        assert!(same_present(present_ns, line), "{frame:?} is {line:?}");
+    }
+    let suffered = |hitch: &HitchReport| hitch.victims.contains(&bystander.pid);
+    let hitches: Vec<_> = report
+        .hitches
+        .iter()
+        .filter(|h| suffered(h))
+        .cloned()
+        .collect();
+    let expectation = Expectation::faults(&[&bystander]).allowing_lateness_of(&[&bystander]);
+    expectation.compare(&hitches).assert_exact(14);
+}
+
+#[test]
+fn late_dma_buf_fences_name_their_owner() {
+    let recording = recording((KWin, Kernel::Newest), "fences");
+    let [fenced, beside] = ["fenced", "beside"].map(|name| recording.truth(name));
+    let expectation = Expectation::faults(&[&fenced]).allowing_lateness_of(&[&fenced, &beside]);
+    let comparison = expectation.score("KWin: late dma-buf fences", &recording);
+    comparison.assert_found(36, 99);
+}
+
+#[test]
+fn an_x11_clients_stall_is_seen_under_xwayland() {
+    let run = shared_run(&Guest::new("xwayland", Kernel::V6_12), XWAYLAND_SCRIPT);
+    let recording = Recording::new(run, Kernel::V6_12, "gears");
+    let stalls = Stalls {
+        pid: recording.run.json("xwayland.pid").unwrap(),
+        ..recording.run.json("gears.json").unwrap()
+    };
+    let scenario = "Weston: an X11 client is stopped, and Xwayland stands for it";
+    let comparison = Expectation::stalls(&stalls, &[]).score(scenario, &recording);
+    comparison.assert_exact(4);
+    assert_says(&recording.text(&[]), "X11");
+}

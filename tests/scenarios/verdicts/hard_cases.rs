@@ -1,0 +1,89 @@
+//! Cases in which intent is hidden from a kernel. The scorecard shows them as they come out; the
+//! tests hold frametrace to what it can know.
+
+use frametrace::model::{Cause, Evidence};
+use xtask::lab::{Guest, Kernel};
+
+use crate::support::score::{Expectation, process};
+use crate::support::{Recording, shared_run};
+
+const SCRIPT: &str = r#"
+play() {
+    local name=$1
+    shift
+    start_capture "$name"
+    flipper --truth "$name.json" "$@" frames=30
+    stop_capture
+}
+play pauses $(for _ in $(seq 20); do echo frames=20 pause=100-250; done)
+play busy $(for _ in $(seq 5); do echo frames=30 busy=400-1500; done)
+play erratic ahead=1 work=18.2-28.5 frames=400
+
+modprobe -a brd dm-delay
+dmsetup create slow --noudevsync --table '0 2048 delay /dev/ram0 0 2000'
+dmsetup mknodes
+play disk frames=60 disk=120
+"#;
+
+fn recording(name: &str) -> Recording {
+    let run = shared_run(&Guest::new("hard-cases", Kernel::V6_12), SCRIPT);
+    Recording::new(run, Kernel::V6_12, name)
+}
+
+/// No frame was wanted in the gaps, so any hitch is false and must be marked as a guess.
+fn assert_only_guesses(name: &str, scenario: &str, gaps: usize) -> Recording {
+    let recording = recording(name);
+    let truth = recording.truth(name);
+    assert!(truth.late_frames().is_empty());
+    Expectation::default().score(scenario, &recording);
+    let report = recording.report(&[]);
+    super::kms::assert_all_frames(&process(&report, truth.pid).figures, &truth);
+    assert!(report.hitches.len() <= gaps);
+    for hitch in report.hitches {
+        assert_eq!(hitch.evidence, Evidence::Inferred, "{hitch:?}");
+    }
+    recording
+}
+
+#[test]
+fn short_pauses_between_animations_are_at_worst_guesses_that_a_flag_settles() {
+    let scenario = "Hard: 20 pauses of 100 to 250 ms between animations";
+    let recording = assert_only_guesses("pauses", scenario, 20);
+    let hitches = recording.report(&["--idle-gap", "70ms"]).hitches;
+    Expectation::default().compare(&hitches).assert_exact(0);
+}
+
+#[test]
+fn a_busy_app_with_nothing_to_draw_is_at_worst_a_guess() {
+    assert_only_guesses(
+        "busy",
+        "Hard: an app is busy 5 times with nothing to draw",
+        5,
+    );
+}
+
+#[test]
+fn a_two_second_stall_on_disk_is_a_freeze() {
+    let recording = recording("disk");
+    let expectation = Expectation::faults(&[&recording.truth("disk")]);
+    assert!(expectation.real[0].missed_vsyncs >= Some(119));
+    let comparison = expectation.score("Hard: a 2 s stall on disk", &recording);
+    comparison.assert_exact(1);
+    assert!(recording.report(&[]).hitches[0].freeze);
+}
+
+#[test]
+fn an_erratic_game_is_blamed_only_for_frames_that_were_held() {
+    let recording = recording("erratic");
+    let truth = recording.truth("erratic");
+    let mut expectation = Expectation::overload(&truth, Cause::Cpu);
+    expectation.allow(truth.late_frames().iter());
+    let comparison = expectation.score("Hard: an erratic game, at 35 to 55 fps", &recording);
+    comparison.assert_found(100, 0);
+    let hitches = recording.report(&[]).hitches;
+    assert!(!hitches.is_empty(), "it was called smooth");
+    for hitch in hitches {
+        let culprit = hitch.culprit.as_ref().map(|culprit| culprit.pid);
+        assert_eq!((hitch.cause, culprit), (Cause::Cpu, Some(truth.pid)));
+    }
+}

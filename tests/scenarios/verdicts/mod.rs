@@ -1,0 +1,8 @@
+//! Scenarios whose truth is known. Together they make the scorecard.
+
+mod clients;
+mod compositors;
+mod disruptions;
+mod hard_cases;
+mod kms;
+mod situations;
