@@ -1,1 +1,20 @@
-//! Always-on tracing, served to Prometheus.
+//! The agent: the engine left running, with metrics, a reporter and a flight recorder around it.
+//!
+//! One thread traces and answers requests. Whatever can block, such as a disk, is left to workers
+//! with bounded queues, so nothing outside can stall tracing.
+
+pub(crate) mod config;
+mod feed;
+mod flight;
+mod http;
+mod metrics;
+mod pipeline;
+mod reporter;
+mod service;
+mod startup;
+mod token;
+mod worker;
+
+pub(crate) use feed::Replay;
+pub use reporter::PeriodSpec;
+pub(crate) use startup::run;

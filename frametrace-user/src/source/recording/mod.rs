@@ -11,6 +11,8 @@ mod packer;
 mod reader;
 mod writer;
 
-pub(crate) use framing::{SNIFF_LIMIT_BYTES, is_recording};
+pub(crate) use framing::{Compressor, SNIFF_LIMIT_BYTES, is_recording};
+pub(crate) use packer::{PackedChunk, Packer};
 pub use reader::Reader;
+pub(crate) use writer::ChunkWriter;
 pub use writer::Writer;

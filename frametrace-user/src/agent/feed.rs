@@ -1,0 +1,154 @@
+//! Where the agent's events come from: the probes, or a file standing in for them.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use crate::event::{Event, Kind};
+use crate::source::file::FileSource;
+use crate::source::live::Live;
+
+const MODULE_CHECK_INTERVAL: Duration = Duration::from_secs(3);
+const MAX_REPLAY_PAUSE: Duration = Duration::from_secs(3600);
+
+pub struct Replay {
+    pub path: PathBuf,
+    /// Seconds of the trace to each second of real time; `None` for all of it at once.
+    pub speed: Option<f64>,
+}
+
+pub enum Update {
+    Events,
+    /// The file has been read to its end.
+    Ended,
+    /// A kernel module has appeared whose hooks only a fresh start can attach.
+    NewModule(&'static str),
+}
+
+pub enum Feed {
+    Live(Box<LiveFeed>),
+    Replay(mpsc::Receiver<anyhow::Result<Vec<Event>>>),
+    Ended,
+}
+
+pub struct LiveFeed {
+    live: Live,
+    wake_ups: AsyncFd<OwnedFd>,
+    next_drain: Instant,
+    next_module_check: Instant,
+}
+
+impl Feed {
+    pub fn live(live: Live) -> anyhow::Result<Self> {
+        let descriptor = live.as_fd().try_clone_to_owned()?;
+        // SAFETY: an `OwnedFd` stays open, and the same, for as long as the `AsyncFd` owns it.
+        let wake_ups = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) };
+        Ok(Self::Live(Box::new(LiveFeed {
+            live,
+            wake_ups: wake_ups?,
+            next_drain: Instant::now(),
+            next_module_check: Instant::now(),
+        })))
+    }
+
+    /// Reads on a thread of its own, and opens the file there unless it is `opened`: a pipe may
+    /// keep its reader waiting.
+    pub fn replay(replay: Replay, opened: Option<FileSource>) -> anyhow::Result<Self> {
+        let (batches, received) = mpsc::channel(1);
+        thread::Builder::new()
+            .name("replay".into())
+            .spawn(move || {
+                let source = opened.map_or_else(|| FileSource::open(&replay.path), Ok);
+                if let Err(error) = source.and_then(|it| play(it, replay.speed, &batches)) {
+                    let _ = batches.blocking_send(Err(error));
+                }
+            })?;
+        Ok(Self::Replay(received))
+    }
+
+    /// Waits for the next batch and appends it. Loses nothing if it is cancelled.
+    pub async fn next(&mut self, events: &mut Vec<Event>) -> anyhow::Result<Update> {
+        match self {
+            Self::Live(feed) => feed.next(events).await,
+            Self::Replay(batches) => match batches.recv().await {
+                Some(batch) => {
+                    events.append(&mut batch?);
+                    Ok(Update::Events)
+                }
+                None => {
+                    *self = Self::Ended;
+                    Ok(Update::Ended)
+                }
+            },
+            Self::Ended => std::future::pending().await,
+        }
+    }
+
+    /// Appends what the probes hold right now.
+    pub fn drain(&mut self, events: &mut Vec<Event>) {
+        if let Self::Live(feed) = self {
+            feed.live.drain(events);
+        }
+    }
+}
+
+impl LiveFeed {
+    async fn next(&mut self, events: &mut Vec<Event>) -> anyhow::Result<Update> {
+        if let Ok(woken) = tokio::time::timeout_at(self.next_drain, self.wake_ups.readable()).await
+        {
+            woken?.clear_ready();
+        }
+        self.live.drain(events);
+        let now = Instant::now();
+        self.next_drain = now + self.live.next_drain();
+        if now >= self.next_module_check {
+            self.next_module_check = now + MODULE_CHECK_INTERVAL;
+            if let Some(module) = self.live.new_module() {
+                return Ok(Update::NewModule(module));
+            }
+        }
+        Ok(Update::Events)
+    }
+}
+
+/// Sends the file's events, each watermark no sooner than `speed` allows.
+fn play(
+    mut source: FileSource,
+    speed: Option<f64>,
+    batches: &mpsc::Sender<anyhow::Result<Vec<Event>>>,
+) -> anyhow::Result<()> {
+    let is_watermark = |event: &Event| matches!(event.kind, Some(Kind::Watermark(_)));
+    let mut events = Vec::new();
+    let (mut due, mut previous_ns) = (Instant::now(), None);
+    while source.read(&mut events)? {
+        let Some(speed) = speed else {
+            if batches
+                .blocking_send(Ok(std::mem::take(&mut events)))
+                .is_err()
+            {
+                break;
+            }
+            continue;
+        };
+        for batch in events.split_inclusive(is_watermark) {
+            if let Some(watermark) = batch.last().filter(|last| is_watermark(last)) {
+                let since_ns = previous_ns.unwrap_or(batch[0].time_ns);
+                let pause_seconds = watermark.time_ns.saturating_sub(since_ns) as f64 / 1e9 / speed;
+                due += Duration::from_secs_f64(pause_seconds.min(MAX_REPLAY_PAUSE.as_secs_f64()));
+                previous_ns = Some(watermark.time_ns);
+                thread::sleep(due.saturating_duration_since(Instant::now()));
+            }
+            if batches.blocking_send(Ok(batch.to_vec())).is_err() {
+                return Ok(());
+            }
+        }
+        events.clear();
+    }
+    Ok(())
+}

@@ -1,0 +1,196 @@
+//! The HTTP server. It only checks and routes requests; the service answers them.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::metrics::Format;
+use super::reporter::{Completion, Refusal};
+use super::token::Token;
+
+/// One more closes the oldest, so idle connections cannot lock a scraper out.
+pub const MAX_CONNECTIONS: usize = 32;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+/// For a connection's one request, from accepting it to the last byte of the answer.
+const DEADLINE: Duration = Duration::from_secs(10);
+
+const INDEX: &str = "frametrace agent\n\n\
+    GET  /metrics   metrics for Prometheus\n\
+    GET  /report    the recent past, as a JSON report\n\
+    GET  /healthz   whether the agent is running\n\
+    POST /reporter  make the reporter report; add ?wait to wait for it\n";
+
+type Request = hyper::Request<Incoming>;
+type Response = hyper::Response<Full<Bytes>>;
+
+/// Holds a JSON report, or why there is none, once it is ready.
+pub type PendingReport = watch::Receiver<Option<Result<Bytes, String>>>;
+
+pub enum Query {
+    Metrics(Format, oneshot::Sender<Vec<u8>>),
+    Recent(oneshot::Sender<PendingReport>),
+    Reporter(oneshot::Sender<Result<Completion, Refusal>>),
+}
+
+#[derive(Clone)]
+pub struct Handler {
+    pub queries: mpsc::Sender<Query>,
+    pub token: watch::Receiver<Option<Token>>,
+}
+
+pub fn bind(address: SocketAddr) -> anyhow::Result<std::net::TcpListener> {
+    let listener = std::net::TcpListener::bind(address).map_err(|error| {
+        let problem = match error.kind() {
+            ErrorKind::AddrInUse => "the port is in use, perhaps by another agent".into(),
+            ErrorKind::AddrNotAvailable => "this machine has no such address".into(),
+            ErrorKind::PermissionDenied => "ports below 1024 need root".into(),
+            _ => error.to_string(),
+        };
+        anyhow!("cannot listen on {address}: {problem}; choose another with --listen")
+    })?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+/// Accepts connections until the task is aborted.
+pub async fn serve(listener: TcpListener, handler: Handler) {
+    let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors or memory: trying again at once would spin.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() == MAX_CONNECTIONS
+            && let Some(oldest) = connections.pop_front()
+        {
+            oldest.abort();
+        }
+        connections.push_back(tokio::spawn(handler.clone().converse(stream)));
+        // Give this connection its turn before a flood of others can push it out.
+        tokio::task::yield_now().await;
+    }
+}
+
+impl Handler {
+    async fn converse(self, stream: TcpStream) {
+        let service = service_fn(|request| async {
+            let response = self.respond(request).await;
+            let stopping = || text(StatusCode::SERVICE_UNAVAILABLE, "the agent is stopping");
+            Ok::<_, Infallible>(response.unwrap_or_else(stopping))
+        });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(MAX_REQUEST_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        // A client that hangs up, dawdles or speaks nonsense is its own problem.
+        let _ = tokio::time::timeout(DEADLINE, connection).await;
+    }
+
+    async fn respond(&self, request: Request) -> Option<Response> {
+        let path = request.uri().path();
+        if path != "/healthz" && !self.admits(&request) {
+            let response = text(StatusCode::UNAUTHORIZED, "a bearer token is required");
+            return Some(with(response, header::WWW_AUTHENTICATE, "Bearer"));
+        }
+        let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+        Some(match path {
+            "/metrics" if is_read => {
+                let format = Format::negotiate(header_text(&request, header::ACCEPT));
+                let body = self.ask(|reply| Query::Metrics(format, reply)).await?;
+                content(format.content_type(), body.into())
+            }
+            "/report" if is_read => {
+                let mut pending = self.ask(Query::Recent).await?;
+                match pending.wait_for(Option::is_some).await.ok()?.clone()? {
+                    Ok(json) => content("application/json", json),
+                    Err(problem) => text(StatusCode::INTERNAL_SERVER_ERROR, &problem),
+                }
+            }
+            "/healthz" if is_read => text(StatusCode::OK, "ok"),
+            "/" if is_read => text(StatusCode::OK, INDEX.trim_end()),
+            "/reporter" if request.method() == Method::POST => self.run_reporter(&request).await?,
+            "/reporter" => wrong_method("POST"),
+            "/" | "/metrics" | "/report" | "/healthz" => wrong_method("GET, HEAD"),
+            _ => text(StatusCode::NOT_FOUND, INDEX.trim_end()),
+        })
+    }
+
+    async fn run_reporter(&self, request: &Request) -> Option<Response> {
+        // Any web page can post to loopback, but its browser says that it did.
+        if request.headers().contains_key(header::ORIGIN) {
+            return Some(text(StatusCode::FORBIDDEN, "not from a web page"));
+        }
+        let waits = match request.uri().query() {
+            None | Some("" | "wait=false" | "wait=0") => false,
+            Some("wait" | "wait=true" | "wait=1") => true,
+            Some(_) => return Some(text(StatusCode::BAD_REQUEST, "the only option is ?wait")),
+        };
+        Some(match self.ask(Query::Reporter).await? {
+            Ok(completion) if waits => match completion.await.ok()? {
+                Ok(()) => text(StatusCode::OK, "reported"),
+                Err(problem) => text(StatusCode::INTERNAL_SERVER_ERROR, &problem),
+            },
+            Ok(_) => text(StatusCode::ACCEPTED, "reporting"),
+            Err(Refusal::Busy) => text(StatusCode::TOO_MANY_REQUESTS, &Refusal::Busy.to_string()),
+            Err(refusal) => text(StatusCode::CONFLICT, &refusal.to_string()),
+        })
+    }
+
+    fn admits(&self, request: &Request) -> bool {
+        let authorization = header_text(request, header::AUTHORIZATION);
+        let token = self.token.borrow();
+        token.as_ref().is_none_or(|it| it.admits(authorization))
+    }
+
+    async fn ask<T>(&self, query: impl FnOnce(oneshot::Sender<T>) -> Query) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.queries.send(query(reply)).await.ok()?;
+        answer.await.ok()
+    }
+}
+
+fn header_text(request: &Request, name: HeaderName) -> &str {
+    let value = request.headers().get(name);
+    value.and_then(|value| value.to_str().ok()).unwrap_or("")
+}
+
+fn with(mut response: Response, name: HeaderName, value: &'static str) -> Response {
+    let value = HeaderValue::from_static(value);
+    response.headers_mut().insert(name, value);
+    response
+}
+
+fn content(content_type: &'static str, body: Bytes) -> Response {
+    let response = Response::new(Full::new(body));
+    let response = with(response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    with(response, header::CONTENT_TYPE, content_type)
+}
+
+fn text(status: StatusCode, message: &str) -> Response {
+    let mut response = content("text/plain; charset=utf-8", format!("{message}\n").into());
+    *response.status_mut() = status;
+    response
+}
+
+fn wrong_method(allowed: &'static str) -> Response {
+    let response = text(StatusCode::METHOD_NOT_ALLOWED, &format!("use {allowed}"));
+    with(response, header::ALLOW, allowed)
+}

@@ -1,0 +1,162 @@
+//! The way from events to everything that the agent keeps.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tokio::sync::watch;
+
+use super::config::Config;
+use super::flight::{Excerpt, FlightRecorder};
+use super::http::PendingReport;
+use super::metrics::{Metrics, Snapshot, describe_usage};
+use super::reporter::{self, Completion, Refusal, Reporter};
+use super::worker::Worker;
+use crate::engine::{Engine, Options};
+use crate::event::Event;
+use crate::export::{printable, write_json};
+use crate::model::Finding;
+use crate::source::recording::Reader;
+use crate::stats::Aggregator;
+
+/// However often the recent past is asked for, it is judged at most this often.
+const RECENT_REPORT_LIFE: Duration = Duration::from_secs(1);
+const MAX_LISTED_HITCHES: usize = 1000;
+/// A log that nobody reads must not fill up and block tracing.
+const MAX_LOGGED_WARNINGS: u32 = 50;
+
+pub struct Pipeline {
+    /// `None` once the trace has ended.
+    engine: Option<Engine>,
+    options: Options,
+    pub sinks: Sinks,
+    recent: Option<(Instant, PendingReport)>,
+    recent_worker: Worker,
+    events: u64,
+    pub last_reload_succeeded: bool,
+}
+
+pub struct Sinks {
+    metrics: Metrics,
+    pub flight: FlightRecorder,
+    pub reporter: Reporter,
+    logged_warnings: u32,
+}
+
+impl Sinks {
+    fn observe(&mut self, finding: &Finding) {
+        self.metrics.observe(finding);
+        self.flight.observe(finding);
+        self.reporter.observe(finding);
+        if let Finding::Warning(text) = finding
+            && self.logged_warnings < MAX_LOGGED_WARNINGS
+        {
+            self.logged_warnings += 1;
+            log::warn!("{:.1000}", printable(text));
+        }
+    }
+}
+
+impl Pipeline {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            engine: Some(Engine::new(config.analysis.clone())),
+            options: config.analysis.clone(),
+            sinks: Sinks {
+                metrics: Metrics::new(&config.metrics),
+                flight: FlightRecorder::new(&config.flight_recorder),
+                reporter: Reporter::new(&config.reporter, &config.analysis.expected_rates),
+                logged_warnings: 0,
+            },
+            recent: None,
+            recent_worker: Worker::new("recent-report"),
+            events: 0,
+            last_reload_succeeded: true,
+        }
+    }
+
+    pub fn configure(&mut self, config: &Config) {
+        self.sinks.metrics.configure(&config.metrics);
+        self.sinks.flight.configure(&config.flight_recorder);
+        self.sinks.reporter.configure(&config.reporter);
+    }
+
+    /// Takes all of `events`.
+    pub fn push(&mut self, events: &mut Vec<Event>) {
+        let Some(engine) = &mut self.engine else {
+            return events.clear();
+        };
+        self.events += events.len() as u64;
+        for event in events.drain(..) {
+            self.sinks.flight.record(&event);
+            engine.push(event, &mut |finding| self.sinks.observe(finding));
+        }
+    }
+
+    /// Judges what is still waiting, since no more events will come.
+    pub fn finish(&mut self) {
+        if let Some(engine) = self.engine.take() {
+            engine.finish(&mut |finding| self.sinks.observe(finding));
+            self.sinks.flight.save_pending();
+            self.recent = None;
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        let series = &mut snapshot.series();
+        self.sinks.metrics.describe(series);
+        self.sinks.flight.describe(series);
+        self.sinks.reporter.describe(series);
+        describe_usage(series);
+        series.counter("events", "Events judged.", self.events);
+        let help = "Whether the config file was accepted when it was last read.";
+        series.gauge("agent_config_accepted", help, self.last_reload_succeeded);
+        let mut series = series.with("version", env!("CARGO_PKG_VERSION"));
+        series.gauge("build_info", "Always 1.", 1);
+        snapshot
+    }
+
+    pub fn report(&mut self, trigger: reporter::Trigger) -> Result<Completion, Refusal> {
+        let (snapshot, summary) = (self.snapshot(), self.sinks.metrics.summary());
+        self.sinks.reporter.report(trigger, snapshot, summary)
+    }
+
+    /// Judges the flight recorder's window afresh, which costs nothing until somebody asks.
+    pub fn recent_report(&mut self) -> PendingReport {
+        if let Some((asked, pending)) = &self.recent {
+            let is_under_way = pending.borrow().is_none() && pending.has_changed().is_ok();
+            if is_under_way || asked.elapsed() < RECENT_REPORT_LIFE {
+                return pending.clone();
+            }
+        }
+        let (ready, pending) = watch::channel(None);
+        if let Some(slot) = self.recent_worker.reserve() {
+            let (excerpt, options) = (self.sinks.flight.excerpt(), self.options.clone());
+            slot.run(move || {
+                let outcome = judge(&excerpt, options).map_err(|error| format!("{error:#}"));
+                ready.send_replace(Some(outcome));
+            });
+        }
+        self.recent = Some((Instant::now(), pending.clone()));
+        pending
+    }
+}
+
+fn judge(excerpt: &Excerpt, options: Options) -> anyhow::Result<Bytes> {
+    let mut recording = Vec::new();
+    excerpt.write(&mut recording)?;
+    let mut reader = Reader::new(recording.as_slice())?;
+    let mut engine = Engine::new(options);
+    let mut aggregator = Aggregator::with_list_limit(MAX_LISTED_HITCHES);
+    let mut observe = |finding: &Finding| _ = aggregator.observe(finding);
+    let mut events = Vec::new();
+    while reader.read(&mut events)? {
+        for event in events.drain(..) {
+            engine.push(event, &mut observe);
+        }
+    }
+    engine.finish(&mut observe);
+    let mut json = Vec::new();
+    write_json(&aggregator.report(), &mut json)?;
+    Ok(json.into())
+}

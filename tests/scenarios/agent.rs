@@ -1,1 +1,0 @@
-//! The agent under systemd and Prometheus.
