@@ -4,7 +4,7 @@ use frametrace::stats::report::HitchReport;
 use frametrace_tests::truth::Stalls;
 use xtask::lab::{Guest, Kernel};
 
-use super::compositors::Compositor::{KWin, Sway, Weston};
+use super::compositors::Compositor::{KWin, Mutter, Sway, Weston};
 use super::compositors::{Desktop, recording};
 use crate::support::score::{Expectation, pair, process, same_present};
 use crate::support::{Recording, assert_says, shared_run, test_each};
@@ -26,7 +26,7 @@ wait $!
 stop_capture
 
 start_capture hostile
-chrt --fifo 10 client --truth bystander.json frames=20 faults=14:sleep until=/tmp/peace &
+chrt --fifo 10 client --truth bystander.json frames=20 faults=14:sleep frames=20 until=/tmp/peace &
 bystander=$!
 for misdeed in nonsense flood surfaces die; do
     bad-client $misdeed >$misdeed.pid || [ $misdeed = die ]
@@ -41,9 +41,25 @@ pub const FENCE_SCRIPT: &str = r#"
 modprobe vgem
 start_smooth beside
 start_capture fences
-client --truth fenced.json --dmabuf frames=40 faults=40:own-fence,implicit frames=20
+client --truth fenced.json --dmabuf frames=40 faults=30:own-fence,implicit frames=20
+stop_capture
+start_capture ring
+client --truth queued.json --dmabuf job-ms=1-2 frames=40 faults=12:job,contention frames=20
 stop_capture
 stop_smooth
+"#;
+
+/// Two short lives with one pid, and an ordinary user's app in a scope such as desktops make.
+pub const IDENTITY_SCRIPT: &str = r#"
+start_capture identity
+for life in earlier:20 later:30; do
+    echo 19999 >/proc/sys/kernel/ns_last_pid
+    client --name "${life%:*}" --truth "${life%:*}.json" "frames=${life#*:}"
+done
+chmod a+rwx "$XDG_RUNTIME_DIR" "$XDG_RUNTIME_DIR/$WAYLAND_DISPLAY"
+systemd-run --quiet --scope --uid=user --unit=app-org.example.Game-7 \
+    client --truth scoped.json frames=30
+stop_capture
 "#;
 
 const XWAYLAND_SCRIPT: &str = r#"
@@ -131,7 +147,8 @@ fn a_hostile_client_costs_only_its_own_figures(desktop: Desktop) {
         .cloned()
         .collect();
     let expectation = Expectation::faults(&[&bystander]).allowing_lateness_of(&[&bystander]);
-    expectation.compare(&hitches).assert_exact(14);
+    // Under Sway, a stall of one refresh may only shorten the pipeline.
+    expectation.compare(&hitches).assert_found(10, 100);
 }
 
 #[test]
@@ -140,7 +157,44 @@ fn late_dma_buf_fences_name_their_owner() {
     let [fenced, beside] = ["fenced", "beside"].map(|name| recording.truth(name));
     let expectation = Expectation::faults(&[&fenced]).allowing_lateness_of(&[&fenced, &beside]);
     let comparison = expectation.score("KWin: late dma-buf fences", &recording);
-    comparison.assert_found(36, 99);
+    comparison.assert_found(27, 99);
+}
+
+#[test]
+fn a_clients_gpu_jobs_and_their_rival_are_named() {
+    let recording = recording((KWin, Kernel::Newest), "ring");
+    let [queued, beside] = ["queued", "beside"].map(|name| recording.truth(name));
+    let expectation = Expectation::faults(&[&queued]).allowing_lateness_of(&[&queued, &beside]);
+    let scenario = "KWin: long GPU jobs, and another process's ahead in the queue";
+    expectation.score(scenario, &recording).assert_found(10, 99);
+}
+
+#[test]
+fn identity_survives_pid_reuse_and_short_lives() {
+    let recording = recording((Mutter, Kernel::Newest), "identity");
+    let report = recording.report(&[]);
+    for name in ["earlier", "later"] {
+        let truth = recording.truth(name);
+        assert_eq!(truth.pid, 20_000, "the pid was not reused");
+        let life = report
+            .processes
+            .iter()
+            .find(|life| life.name == name)
+            .unwrap();
+        let shown = truth
+            .frames
+            .iter()
+            .filter(|frame| frame.shown.is_some())
+            .count();
+        assert_eq!(
+            (life.pid, life.figures.frames),
+            (truth.pid, Some(shown as u64))
+        );
+    }
+    let scoped = process(&report, recording.truth("scoped").pid);
+    assert_eq!(scoped.uid, Some(1000));
+    assert_eq!(scoped.unit.as_deref(), Some("app-org.example.Game-7.scope"));
+    assert_eq!(scoped.app.as_deref(), Some("org.example.Game"));
 }
 
 #[test]

@@ -77,8 +77,8 @@ pub fn recording((compositor, kernel): Desktop, name: &str) -> Recording {
     let guest = Guest::new(&command, kernel);
     let (guest, more) = match compositor {
         Weston | Sway => (guest, super::clients::SCRIPT),
-        Mutter => (guest.systemd(), ""),
-        KWin => (guest.systemd(), super::clients::FENCE_SCRIPT),
+        Mutter => (guest.systemd(), super::clients::IDENTITY_SCRIPT),
+        KWin => (guest.systemd().gpu(), super::clients::FENCE_SCRIPT),
     };
     let script = format!("COMPOSITOR={command}{SCRIPT}{more}");
     Recording::new(shared_run(&guest, &script), kernel, name)
@@ -110,9 +110,17 @@ pub fn compositor_pid(recording: &Recording) -> u32 {
     recording.run.json("compositor.pid").unwrap()
 }
 
-fn two_apps(recording: &Recording) -> Expectation {
+fn two_apps(compositor: Compositor, recording: &Recording) -> Expectation {
     let [faulty, smooth] = ["faulty", "smooth"].map(|name| recording.truth(name));
-    Expectation::faults(&[&faulty]).allowing_lateness_of(&[&faulty, &smooth])
+    let mut expectation = Expectation::faults(&[&faulty]).allowing_lateness_of(&[&faulty, &smooth]);
+    // Mutter's vblank numbers are a count of its own.
+    if compositor == Mutter {
+        expectation
+            .real
+            .iter_mut()
+            .for_each(|real| real.sequence = None);
+    }
+    expectation
 }
 
 fn the_faulty_app_of_two_is_named(desktop: Desktop) {
@@ -121,7 +129,7 @@ fn the_faulty_app_of_two_is_named(desktop: Desktop) {
         "{:?}: one app of two spins, sleeps or is starved",
         desktop.0
     );
-    let comparison = two_apps(&recording).score(&scenario, &recording);
+    let comparison = two_apps(desktop.0, &recording).score(&scenario, &recording);
     comparison.assert_found(100, 99);
     let report = recording.report(&[]);
     // It was animating before frametrace started.
@@ -139,7 +147,7 @@ fn the_faulty_app_of_two_is_named(desktop: Desktop) {
 fn the_faulty_app_is_named_without_feedback(desktop: Desktop) {
     let recording = recording(desktop, "faults");
     let report = recording.report(&["--ignore-feedback"]);
-    let comparison = two_apps(&recording).compare(&report.hitches);
+    let comparison = two_apps(desktop.0, &recording).compare(&report.hitches);
     comparison.assert_found(100, inference_mark(desktop.0));
 }
 
@@ -198,6 +206,10 @@ fn frames_match_what_the_compositor_reported(desktop: Desktop) {
         "{}",
         frames.len()
     );
+    let offset = match desktop.0 {
+        Mutter => frames[0].sequence.unwrap().wrapping_sub(printed[0]),
+        _ => 0,
+    };
     for ((frame, (present_ns, _)), &sequence) in frames.iter().zip(presented).zip(&printed) {
         let error_ns = frame.present_ns.unwrap().abs_diff(present_ns);
         assert!(
@@ -207,7 +219,7 @@ fn frames_match_what_the_compositor_reported(desktop: Desktop) {
         assert_eq!(frame.link, Some(Link::Reported));
         // KWin gives no vblank numbers.
         assert!(
-            desktop.0 == KWin || frame.sequence == Some(sequence),
+            desktop.0 == KWin || frame.sequence == Some(sequence.wrapping_add(offset)),
             "{frame:?}"
         );
     }

@@ -1,9 +1,10 @@
 //! An app that drives the display itself, on every kernel.
 
-use frametrace::model::FrameKind;
+use frametrace::model::{Cause, FrameKind};
 use frametrace::stats::report::FrameFigures;
 use frametrace_tests::truth::Truth;
 use xtask::lab::{Guest, Kernel};
+use xtask::scorecard::Hitches;
 
 use crate::support::score::{Expectation, pair, process, same_present};
 use crate::support::{Recording, assert_near, assert_says, shared_run, test_each};
@@ -67,6 +68,27 @@ test_each!(
     [linux_6_12 = Kernel::V6_12, newest = Kernel::Newest]:
     gpu_jobs_and_contention_name_their_process,
 );
+
+#[test]
+fn the_scorer_notices_each_kind_of_error() {
+    let recording = recording(Kernel::V6_12, "legacy");
+    let mut hitches = recording.report(&[]).hitches;
+    hitches[0].missed_vsyncs += 1;
+    hitches[1].culprit = None;
+    hitches[2].cause = Cause::Display;
+    hitches[3].sequence = Some(1);
+    hitches[4].victims.clear();
+    hitches[5].present_ns += 5000;
+    hitches.push(hitches[6].clone());
+    let comparison = Expectation::faults(&[&recording.truth("legacy")]).compare(&hitches);
+    let expected = Hitches {
+        found: 14,
+        missed: 1,
+        misattributed: 5,
+        false_alarms: 2,
+    };
+    assert_eq!(comparison.tally, expected);
+}
 
 /// Scores a recording of one flipper, whose truth must first show exactly what it injected.
 fn assert_exact(kernel: Kernel, name: &str, scenario: &str, faults: u32) -> (Recording, Truth) {

@@ -1,10 +1,13 @@
 //! What users run into, as far as a virtual display can produce it. Each test holds a report to
 //! what it must say and to what it must not.
 
+use std::process::Command;
+
 use frametrace::model::{Cause, Stage};
 use frametrace::stats::Report;
 use frametrace::stats::report::PatternKind;
-use xtask::lab::{Guest, Kernel};
+use xtask::host;
+use xtask::lab::{self, Guest, Kernel};
 
 use super::compositors::compositor_pid;
 use crate::support::score::{Expectation, process};
@@ -30,7 +33,7 @@ repeat() {
 play forced-half --refresh-hz 144 frames=144 fence-ms=7.4 frames=144 fence-ms=0 frames=30
 play chosen-half --refresh-hz 144 hold=2 frames=216
 play after-idle frames=60 $(repeat 5 pause=1500 frames=1 own-fence=1 own-fence=1 frames=40)
-play pipelined ahead=1 fence-ms=22 frames=180
+play pipelined frames=1 ahead=1 fence-ms=22 frames=180
 play onset frames=900 faults=12:sleep frames=10
 play film rate=23.976 frames=360
 play film-120 --refresh-hz 120 hold=5 frames=60 sleep=2 frames=40
@@ -193,6 +196,20 @@ fn a_long_hold_in_a_film_mode_is_one_missed_refresh() {
     let (report, text) = exact_report("film-mode", "Content: a 23.976 Hz mode", 1);
     assert_eq!(report.displays[0].figures.missed_vsyncs, Some(1));
     assert_says(&text, "23.976");
+}
+
+#[test]
+fn a_cure_shows_in_figures_taken_before_and_after_with_no_overlay() {
+    let run = super::kms::recording(KERNEL, "clean").run;
+    let mut diff = Command::new(lab::binary("frametrace").unwrap());
+    diff.arg("diff")
+        .args([run.path("legacy.ftr"), run.path("clean.ftr")]);
+    let text = host::output(&mut diff).unwrap();
+    let line = text
+        .lines()
+        .find(|line| line.contains("missed vsyncs per minute"));
+    assert!(line.is_some_and(|line| line.ends_with("BETTER")), "{text}");
+    assert!(!text.contains("WORSE"), "{text}");
 }
 
 #[test]
