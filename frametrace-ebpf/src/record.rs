@@ -84,6 +84,9 @@ plain_data! {
         /// Of [`commit_flag`].
         flags: u32,
         scanout_pid: u32,
+        /// 0 if there is no `composer`.
+        composed_ns: u64,
+        composer: Task,
     }
 
     /// About a display.

@@ -16,7 +16,7 @@ use crate::kernel::{
 };
 use crate::ring::{self, WithFences};
 use crate::tasks::{self, Caller};
-use crate::{admission, sockets};
+use crate::{admission, composers, sockets};
 
 const SUBMITTERS: u32 = 64;
 const PLANE_TYPE_CURSOR: u32 = 2;
@@ -143,6 +143,7 @@ impl Scratch {
     #[inline(always)]
     fn begin(&mut self, task: Task, submit_ns: u64) {
         self.now_ns = now_ns();
+        composers::note_committer(task.tid);
         (
             self.commit.record.body.task,
             self.commit.record.body.submit_ns,
@@ -189,9 +190,15 @@ impl Scratch {
     }
 
     #[inline(always)]
-    fn visit_planes(&mut self, old: Address, new: Address) {
+    fn forget_planes(&mut self) {
         self.commit.fences.clear();
-        self.commit.record.body.scanout_pid = 0;
+        let commit = &mut self.commit.record.body;
+        (commit.scanout_pid, commit.composed_ns) = (0, 0);
+    }
+
+    #[inline(always)]
+    fn visit_planes(&mut self, old: Address, new: Address) {
+        self.forget_planes();
         (self.has_cursor, self.has_content) = (0, 0);
         self.unvisited_planes = read::<u32>(old, Field::CrtcStatePlaneMask)
             | read::<u32>(new, Field::CrtcStatePlaneMask);
@@ -226,6 +233,7 @@ impl Scratch {
         }
         self.has_content = 1;
         if framebuffer != 0 {
+            composers::claim(framebuffer, &mut self.commit.record.body);
             let object = follow(framebuffer, Field::FramebufferObjects);
             let owner = sockets::owner_of_dma_buf(follow(object, Field::ObjectReservation));
             if owner != 0 && owner != self.commit.record.body.task.pid {
@@ -324,11 +332,8 @@ fn accept_legacy_flip(context: &ProbeContext) -> Option<()> {
     scratch.begin(tasks::current(Caller::Kms, submit_ns), submit_ns);
     // Nothing tells when such a driver changes its mode.
     display.describe(0, scratch.now_ns);
-    scratch.commit.fences.clear();
-    (
-        scratch.commit.record.body.flags,
-        scratch.commit.record.body.scanout_pid,
-    ) = (0, 0);
+    scratch.forget_planes();
+    scratch.commit.record.body.flags = 0;
     // The driver may yet refuse this flip because the last is in flight, so that one stays.
     (scratch.state, scratch.blocking) = (0, 1);
     scratch.send(display, argument(context, 2), argument(context, 1));

@@ -8,6 +8,7 @@
 
 mod admission;
 mod commits;
+mod composers;
 mod displays;
 mod fences;
 mod flips;

@@ -31,11 +31,9 @@ impl Connection {
                 }
                 None => self.finish_dma_buf(object, message.argument(0)),
             },
-            BUFFER_RELEASE => {
-                if self.objects.buffer(object).is_some() {
-                    write.record(record::BufferRelease { buffer: object });
-                    self.has_news = 1;
-                }
+            BUFFER_RELEASE if self.objects.buffer(object).is_some() => {
+                write.record(record::BufferRelease { buffer: object });
+                self.has_news = 1;
             }
             PRESENTED | DISCARDED => self.answer_feedback(message, write),
             _ if write.wants_input() => self.input.event(message, self.pid, write),

@@ -76,6 +76,8 @@ impl Decoder {
                 cursor_only: it.flags & commit_flag::CURSOR_ONLY != 0,
                 blocking: it.flags & commit_flag::BLOCKING != 0,
                 scanout_pid: it.scanout_pid,
+                composed_ns: it.composed_ns,
+                composer: task(it.composer).filter(|_| it.composed_ns != 0),
             }),
             CommitAbort(it) => Kind::CommitAbort(event::CommitAbort { commit: it.commit }),
             Flip(it) => Kind::Flip(event::Flip {

@@ -118,6 +118,15 @@ pub const COMMITS: Group = Group {
     ],
 };
 
+pub const COMPOSERS: Group = Group {
+    shows: "when Mutter or KWin has drawn a frame",
+    need: Some(Need::Commits),
+    hooks: &[
+        hook(Kprobe, "framebuffer_made", &["drm_framebuffer_init"]),
+        hook(Kprobe, "framebuffer_set", &["drm_atomic_set_fb_for_plane"]),
+    ],
+};
+
 pub const INTEL_DRIVERS: &[&str] = &["i915", "xe"];
 pub const INTEL: Group = Group {
     shows: "when an Intel display is programmed",

@@ -82,6 +82,7 @@ impl Setup {
         if !self.coverage.commits {
             return;
         }
+        self.add(&hooks::COMPOSERS);
         let drivers = [
             (hooks::INTEL_DRIVERS, &hooks::INTEL),
             (hooks::LEGACY_DRIVERS, &hooks::LEGACY_FLIPS),
