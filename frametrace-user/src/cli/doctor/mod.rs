@@ -1,0 +1,55 @@
+//! `frametrace doctor`: traces for a moment, and judges by what fired.
+
+mod diagnosis;
+mod vblank_request;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use super::capture::parse_duration;
+use crate::source::live::{self, Live, LiveArgs, privileges};
+use diagnosis::Diagnosis;
+use vblank_request::VblankRequest;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// How long to watch; keep something moving on the screen meanwhile
+    #[arg(short, long, value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
+    duration: Duration,
+
+    /// Also list the hooks that were attached
+    #[arg(long)]
+    hooks: bool,
+
+    #[command(flatten)]
+    live: LiveArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut live = Live::attach(&args.live)?;
+    // An idle display has its vblank interrupt off, and would look like one that has none.
+    let requests: Vec<_> = live::cards()
+        .into_iter()
+        .filter_map(VblankRequest::send)
+        .collect();
+    privileges::give_up()?;
+
+    let mut diagnosis = Diagnosis::new(&args.live, requests.iter().map(|request| request.card));
+    let (started, mut events) = (Instant::now(), Vec::new());
+    while let Some(left) = args.duration.checked_sub(started.elapsed()) {
+        std::thread::sleep(left.min(Duration::from_millis(100)));
+        live.drain(&mut events);
+        events.drain(..).for_each(|event| diagnosis.observe(event));
+    }
+
+    let mut output = std::io::stdout().lock();
+    write!(output, "{diagnosis}")?;
+    if args.hooks {
+        writeln!(output, "\nHOOKS")?;
+        for hook in live.attached() {
+            writeln!(output, "{:<11} {}", hook.mechanism, hook.target)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
