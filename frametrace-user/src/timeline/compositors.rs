@@ -1,11 +1,15 @@
 //! The processes that serve Wayland clients.
 
+use std::collections::VecDeque;
+
 use rustc_hash::FxHashMap;
 
 use super::records::{ThreadClock, Work};
 use crate::event::Task;
 
 const MAX_COMPOSITORS: usize = 64;
+/// Enough to reach back to a frame that was queued two refreshes ago, with dozens of clients.
+const MAX_CLOCKS: usize = 256;
 
 /// Display servers, for when no client traffic gives them away. A sleeping one may be waiting for a
 /// late client, so it must not be blamed as an app would be.
@@ -32,38 +36,65 @@ pub fn is_known_by_name(name: &str) -> bool {
     KNOWN_NAMES.contains(&name)
 }
 
+/// When a compositor made the frame that it commits.
+#[derive(Clone, Copy)]
+pub struct Composition {
+    /// As far as can be told.
+    pub start_ns: i64,
+    pub end_ns: i64,
+    /// The clocks of the thread that serves clients, which need not be the one that commits.
+    pub clock: Option<ThreadClock>,
+}
+
 #[derive(Default)]
 pub struct Compositor {
-    /// The thread that serves clients, when it last read from one or sent a callback.
-    clock: Option<ThreadClock>,
-    /// Its last three KMS commits, newest first.
-    submits_ns: [i64; 3],
+    /// The thread that serves clients, each time it read from one or sent a callback, oldest first.
+    clocks: VecDeque<ThreadClock>,
+    /// When its last three committed frames were composed, newest first.
+    compositions_ns: [i64; 3],
 }
 
 impl Compositor {
-    /// Notes a KMS commit. Returns the serving thread's clocks, and when composition began.
-    pub fn submit(&mut self, work: &Work) -> (Option<ThreadClock>, i64) {
-        self.submits_ns.rotate_right(1);
-        self.submits_ns[0] = work.post_ns;
-        match (self.clock, work.clock) {
+    /// Notes a KMS commit. `composer` is the thread that queued the frame, if another one commits it.
+    pub fn submit(&mut self, work: &Work, composer: Option<ThreadClock>) -> Composition {
+        let end_ns = composer.map_or(work.post_ns, |clock| clock.time_ns.min(work.post_ns));
+        self.compositions_ns.rotate_right(1);
+        self.compositions_ns[0] = end_ns;
+        let before = self
+            .clocks
+            .iter()
+            .rfind(|clock| clock.time_ns <= end_ns)
+            .copied();
+        let (start_ns, clock) = match (before, composer.or(work.clock)) {
             (Some(before), Some(now)) if before.tid == now.tid => {
-                self.clock = Some(now);
                 let busy_ns = (now.cpu_ns - before.cpu_ns) + (now.runqueue_ns - before.runqueue_ns);
-                (
-                    Some(now),
-                    (now.time_ns - busy_ns.max(0)).max(before.time_ns),
-                )
+                ((end_ns - busy_ns.max(0)).max(before.time_ns), Some(now))
             }
-            (clock, _) => (clock, work.post_ns),
+            _ => (end_ns, composer.or(before)),
+        };
+        if composer.is_none() {
+            self.remember(clock.filter(|clock| clock.time_ns == end_ns));
+        }
+        Composition {
+            start_ns,
+            end_ns,
+            clock,
         }
     }
 
-    /// How many of its last three KMS commits came after `time_ns`.
-    pub fn submits_after(&self, time_ns: i64) -> usize {
-        self.submits_ns
+    /// How many of its last three committed frames were composed after `time_ns`.
+    pub fn compositions_after(&self, time_ns: i64) -> usize {
+        self.compositions_ns
             .iter()
-            .filter(|&&submit_ns| submit_ns > time_ns)
+            .filter(|&&composed_ns| composed_ns > time_ns)
             .count()
+    }
+
+    fn remember(&mut self, clock: Option<ThreadClock>) {
+        if self.clocks.len() >= MAX_CLOCKS {
+            self.clocks.pop_front();
+        }
+        self.clocks.extend(clock);
     }
 }
 
@@ -77,12 +108,15 @@ impl Compositors {
         if self.by_pid.len() >= MAX_COMPOSITORS && !self.by_pid.contains_key(&task.pid) {
             // Those that never commit to KMS are proxies or nested, and the first to go.
             self.by_pid
-                .retain(|_, compositor| compositor.submits_ns[0] != 0);
+                .retain(|_, compositor| compositor.compositions_ns[0] != 0);
             if self.by_pid.len() >= MAX_COMPOSITORS {
                 self.by_pid.clear();
             }
         }
-        self.by_pid.entry(task.pid).or_default().clock = ThreadClock::read(time_ns, task);
+        self.by_pid
+            .entry(task.pid)
+            .or_default()
+            .remember(ThreadClock::read(time_ns, task));
     }
 
     pub fn get(&self, pid: u32) -> Option<&Compositor> {

@@ -58,6 +58,7 @@ impl Fences {
                 signalled_ns: raced.map(|&(_, time_ns)| time_ns),
                 source: LastFence {
                     owner: processes.get(pending.pid),
+                    created_ns: known_ns(pending.created_ns),
                     job: None,
                 },
             };

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::commits::{Commits, InFlight};
-use super::compositors::{Compositors, is_known_by_name};
+use super::compositors::{Composition, Compositors, is_known_by_name};
 use super::display::{DisplayState, plausible_ns};
 use super::fences::Fences;
 use super::processes::Processes;
-use super::records::{KmsCommit, Presentation, known_ns, signed_ns, unsigned_ns};
+use super::records::{KmsCommit, Presentation, ThreadClock, known_ns, signed_ns, unsigned_ns};
 use crate::event::{self, Coverage};
 use crate::model::{Finding, Role};
 
@@ -138,15 +138,22 @@ impl Kms {
         };
         let task = event.task.unwrap_or_default();
         let work = processes.work(&task, post_ns, output.first_input_ns.take());
+        let composer = known_ns(event.composed_ns)
+            .zip(event.composer)
+            .and_then(|(time_ns, task)| ThreadClock::read(time_ns, &task));
         let serving = compositors
             .get_mut(task.pid)
-            .map(|compositor| compositor.submit(&work));
+            .map(|compositor| compositor.submit(&work, composer));
         let clients_unseen = serving.is_none()
             && work
                 .process
                 .as_ref()
                 .is_some_and(|process| is_known_by_name(&process.name));
-        let (main_clock, latch_ns) = serving.unwrap_or((work.clock, post_ns));
+        let composition = serving.unwrap_or(Composition {
+            start_ns: post_ns,
+            end_ns: post_ns,
+            clock: work.clock,
+        });
         let period_ns = output.display.info.period_ns.map_or(0, signed_ns);
         let commit = KmsCommit {
             work,
@@ -157,8 +164,9 @@ impl Kms {
                 Role::App
             },
             clients_unseen,
-            main_clock,
-            latch_ns,
+            main_clock: composition.clock,
+            latch_ns: composition.start_ns,
+            composed_ns: composition.end_ns,
             tearing: event.tearing,
             cursor_only: event.cursor_only,
             scanout_pid: (event.scanout_pid != 0).then_some(event.scanout_pid),

@@ -1,7 +1,7 @@
 //! Ties each surface's buffers to the flip that showed them.
 //!
-//! Presentation feedback settles it where there is any. Otherwise a buffer is shown by the first KMS
-//! commit after the compositor read it, if its fences had signalled and its callback came.
+//! Presentation feedback settles it where there is any. Otherwise a buffer is shown by the first frame
+//! composed after the compositor read it, if its fences had signalled and its callback came.
 
 use super::clients::Clients;
 use super::compositors::Compositor;
@@ -38,7 +38,7 @@ impl Linker<'_> {
         let mut waiting = served
             .flat_map(|connection| connection.surfaces.values())
             .flat_map(|surface| &surface.waiting);
-        // A compositor that has committed again has also answered for this flip.
+        // A compositor that has composed again has also answered for this flip.
         !self.ignore_feedback
             && !self.compositor_moved_on()
             && waiting.any(|waiting| {
@@ -78,14 +78,14 @@ impl Linker<'_> {
     }
 
     fn compositor_moved_on(&self) -> bool {
-        self.compositor.submits_after(self.flip.completed_ns) > 0
+        self.compositor.compositions_after(self.flip.completed_ns) > 0
     }
 
     fn was_read(&self, waiting: &Waiting) -> bool {
         waiting
             .post
             .read_ns
-            .is_some_and(|read_ns| read_ns <= self.commit.work.post_ns)
+            .is_some_and(|read_ns| read_ns <= self.commit.composed_ns)
     }
 
     fn reported(&self, surface: &mut Surface) -> Option<usize> {
@@ -116,7 +116,7 @@ impl Linker<'_> {
             .is_some_and(|display| display != self.flip.display.id);
         let oldest_read_ns = surface.waiting.front()?.post.read_ns?;
         if self.commit.cursor_only
-            || (elsewhere && self.commit.work.post_ns - oldest_read_ns < MOVED_NS)
+            || (elsewhere && self.commit.composed_ns - oldest_read_ns < MOVED_NS)
         {
             return None;
         }
@@ -153,10 +153,23 @@ impl Linker<'_> {
     /// before then has taken the buffer all the same.
     fn is_acquired(&self, waiting: &Waiting) -> bool {
         let ready_ns = self.fences.ready_ns(&waiting.fences);
-        ready_ns.is_some_and(|ready_ns| ready_ns <= self.commit.work.ready_ns)
+        let own_work = &self.commit.work;
+        let needed_ns = if own_work.fence.is_some() {
+            own_work.ready_ns
+        } else {
+            self.commit.composed_ns
+        };
+        // In a queue of frames, the callback for a later one comes before this one's flip.
+        let queued = self.commit.composed_ns < own_work.post_ns;
+        let answered_ns = if queued {
+            self.commit.composed_ns + self.period_ns() / 4
+        } else {
+            self.flip.present_ns
+        };
+        ready_ns.is_some_and(|ready_ns| ready_ns <= needed_ns)
             || waiting
                 .callback_ns
-                .is_some_and(|callback_ns| callback_ns <= self.flip.present_ns)
+                .is_some_and(|callback_ns| callback_ns <= answered_ns)
     }
 
     /// Whether the compositor went on without answering, as it does for a hidden surface.
@@ -170,12 +183,12 @@ impl Linker<'_> {
             return waiting.passed_over;
         }
         let read_ns = waiting.post.read_ns.unwrap_or(0);
-        let unrelated = waiting.passed_over || self.commit.work.post_ns - read_ns > UNRELATED_NS;
+        let unrelated = waiting.passed_over || self.commit.composed_ns - read_ns > UNRELATED_NS;
         match waiting.callback_ns {
             Some(callback_ns) => {
                 unrelated && callback_ns > self.flip.completed_ns + self.period_ns() / 2
             }
-            None => unrelated || self.compositor.submits_after(self.flip.completed_ns) >= 2,
+            None => unrelated || self.compositor.compositions_after(self.flip.completed_ns) >= 2,
         }
     }
 

@@ -28,7 +28,7 @@ use crate::model::{FenceWork, Finding};
 /// How long after a flip its callbacks and feedback are waited for.
 const SETTLE_NS: i64 = 50_000_000;
 /// The same when feedback is owed and the compositor has not been heard from since.
-const FEEDBACK_NS: i64 = 300_000_000;
+const FEEDBACK_NS: i64 = 1_500_000_000;
 /// Past this many unsettled flips, the oldest is settled early.
 const MAX_UNSETTLED: usize = 4096;
 
@@ -193,7 +193,7 @@ impl Timeline {
         } else {
             now_ns - flip.completed_ns
         };
-        if age_ns < SETTLE_NS.max(flip.period_ns().unwrap_or(0).min(FEEDBACK_NS / 3) * 3) {
+        if age_ns < SETTLE_NS.max(flip.period_ns().unwrap_or(0).min(SETTLE_NS) * 3) {
             return None;
         }
         let linker = flip.commit.as_ref().and_then(|commit| {

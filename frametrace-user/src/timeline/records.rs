@@ -59,9 +59,18 @@ pub struct Work {
     pub first_input_ns: Option<i64>,
 }
 
+impl Work {
+    /// From the submission of its GPU work, which may come well before the post, until it was ready.
+    pub fn fence_latency_ns(&self) -> i64 {
+        let created_ns = self.fence.as_ref().and_then(|fence| fence.created_ns);
+        self.ready_ns - created_ns.map_or(self.post_ns, |created_ns| created_ns.min(self.post_ns))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct LastFence {
     pub owner: Option<Arc<Process>>,
+    pub created_ns: Option<i64>,
     pub job: Option<Job>,
 }
 
@@ -85,6 +94,8 @@ pub struct KmsCommit {
     pub main_clock: Option<ThreadClock>,
     /// When composition began, as far as can be told.
     pub latch_ns: i64,
+    /// When it ended: at the commit, unless the frame was queued for another thread to commit.
+    pub composed_ns: i64,
     pub tearing: bool,
     pub cursor_only: bool,
     pub scanout_pid: Option<u32>,

@@ -1,6 +1,6 @@
 //! Judges the display frames of one display.
 
-use super::cadence::{Beat, Outcome, Setting};
+use super::cadence::{Outcome, Setting};
 use super::latch::Latch;
 use super::phases::{self, Life};
 use super::recent::Recent;
@@ -17,6 +17,7 @@ struct Usual {
     /// From the commit to its present, negated: higher is later.
     post_offset: Recent,
     fence_wait: Recent,
+    fence_latency: Recent,
     spent: UsualSpent,
 }
 
@@ -49,8 +50,9 @@ impl DisplayFrames {
                 let spent =
                     Spent::between(previous.clock, commit.work.clock, previous.completed_ns);
                 beat.busy = spent.is_some_and(|spent| spent.is_busy());
-                beat.fence_wait_ns = commit.work.ready_ns - commit.work.post_ns;
-                if beat.hold > 1 && beat.fence_wait_ns > 0 {
+                beat.fence_latency_ns = commit.work.fence_latency_ns();
+                let fence_wait_ns = commit.work.ready_ns - commit.work.post_ns;
+                if beat.hold > 1 && fence_wait_ns > 0 {
                     latch.set_mode(period_ns, flip.blanking_ns);
                     let passed = |ready_ns| {
                         latch
@@ -66,13 +68,13 @@ impl DisplayFrames {
                             spent.asleep_ns
                         });
                     let hurried = paused_ns < period_ns / 2
-                        || beat.fence_wait_ns >= period_ns
+                        || fence_wait_ns >= period_ns
                         || commit.role == Role::Compositor;
                     let grown = || {
                         usual
                             .fence_wait
                             .high()
-                            .is_some_and(|usual_ns| beat.fence_wait_ns - usual_ns > period_ns / 2)
+                            .is_some_and(|usual_ns| fence_wait_ns - usual_ns > period_ns / 2)
                     };
                     if (hurried && by_post == beat.hold - 1) || grown() {
                         beat.forced = by_post.saturating_sub(by_fence);
@@ -200,6 +202,9 @@ impl DisplayFrames {
         }
         if lateness.is_none() && outcome != Outcome::Late {
             self.usual
+                .fence_latency
+                .push(commit.work.fence_latency_ns());
+            self.usual
                 .fence_wait
                 .push(commit.work.ready_ns - commit.work.post_ns);
         }
@@ -291,13 +296,15 @@ impl DisplayFrames {
         } = *case;
         let suspect = hold_up?;
         // Some GPU work is normal, and where a deep pipeline goes on to keep full rate, so is more.
-        let pipelined = |next: &Beat| next.hold == 1 || setting.off_grid;
-        let next_wait_ns = turn
-            .next
-            .filter(pipelined)
-            .map_or(0, |next| next.fence_wait_ns);
-        let usual_wait_ns = self.usual.fence_wait.high().unwrap_or(0).max(next_wait_ns);
-        let allowance_ns = (usual_wait_ns + usual_wait_ns / 2).max(setting.period_ns / 4);
+        let usual_ns = self
+            .usual
+            .fence_latency
+            .high()
+            .unwrap_or(0)
+            .max(turn.pipelined_latency_ns);
+        let head_start_ns =
+            commit.work.fence_latency_ns() - (commit.work.ready_ns - commit.work.post_ns);
+        let allowance_ns = (usual_ns + usual_ns / 2 - head_start_ns).max(setting.period_ns / 4);
         let expected_ready_ns = match suspect.cause {
             Cause::Display => flip.present_ns - self.latch.margin_ns() - suspect.excess_ns,
             _ => {

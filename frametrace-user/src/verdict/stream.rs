@@ -10,6 +10,7 @@ use crate::timeline::records::{Presentation, ThreadClock, Work, unsigned_ns};
 
 /// A hitch this few frames after an idle gap may be a GPU or a CPU coming up to speed.
 const WAKING_FRAMES: u32 = 8;
+const PIPELINE_FRAMES: usize = 3;
 /// A frame this soon after input is the answer to it.
 const PROMPT_NS: i64 = 50_000_000;
 
@@ -23,6 +24,7 @@ pub struct Mark {
     pub post_ns: Option<i64>,
     pub clock: Option<ThreadClock>,
     pub compositor_clock: Option<ThreadClock>,
+    pub committer_clock: Option<ThreadClock>,
     pub latch_ns: Option<i64>,
 }
 
@@ -36,6 +38,7 @@ impl Mark {
             post_ns: work.map(|work| work.post_ns),
             clock: work.and_then(|work| work.clock),
             compositor_clock: flip.commit.as_ref().and_then(|commit| commit.main_clock),
+            committer_clock: flip.commit.as_ref().and_then(|commit| commit.work.clock),
             latch_ns: flip.commit.as_ref().map(|commit| commit.latch_ns),
         }
     }
@@ -60,7 +63,8 @@ impl Mark {
 pub struct Turn {
     pub beat: Beat,
     pub previous: Option<Mark>,
-    pub next: Option<Beat>,
+    /// How long the GPU work of the next few frames takes, if they keep full rate all the same.
+    pub pipelined_latency_ns: i64,
     pub due: Option<Due>,
 }
 
@@ -135,10 +139,18 @@ impl Stream {
         self.beats.reserve(self.beats.len());
         let ahead = self.beats.make_contiguous();
         let due = setting.and_then(|setting| self.tracker.expect(&beat, ahead, setting));
+        let keeps_rate = |next: &&Beat| {
+            !next.opens && (next.hold == 1 || setting.is_some_and(|setting| setting.off_grid))
+        };
+        let pipelined = ahead.iter().take(PIPELINE_FRAMES).take_while(keeps_rate);
+        let pipelined_latency_ns = pipelined
+            .map(|next| next.fence_latency_ns)
+            .max()
+            .unwrap_or(0);
         Turn {
             beat,
             previous,
-            next: ahead.first().copied().filter(|next| !next.opens),
+            pipelined_latency_ns,
             due,
         }
     }

@@ -29,7 +29,7 @@ impl SurfaceFrames {
             |beat, previous| {
                 let stages = shown.stages(previous);
                 beat.busy = stages.app.is_some_and(|spent| spent.is_busy());
-                beat.fence_wait_ns = stages.fence_wait_ns;
+                beat.fence_latency_ns = shown.surface.first_offer().work.fence_latency_ns();
                 // Posts that were dropped make the rest look uneven, or slower than they were.
                 if !shown.surface.dropped.is_empty() {
                     beat.post_interval_ns = previous

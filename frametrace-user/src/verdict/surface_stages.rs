@@ -20,11 +20,15 @@ pub struct Shown<'a> {
 pub struct Stages {
     /// When the app could begin.
     pub gate_ns: i64,
-    pub fence_wait_ns: i64,
+    fence_wait_ns: i64,
     unread_ns: i64,
     latch_wait_ns: i64,
+    /// From the end of composition to the KMS commit.
+    queued_ns: i64,
     pub app: Option<Spent>,
     compositor: Option<Spent>,
+    /// The thread that commits, which may be another.
+    committer: Option<Spent>,
 }
 
 impl Shown<'_> {
@@ -35,24 +39,32 @@ impl Shown<'_> {
             .or(previous.post_ns)
             .unwrap_or(offer.work.post_ns);
         // Waiting behind a flip that was itself late is not a second fault.
-        let free_ns = previous.present_ns - self.flip.period_ns().unwrap_or(0) / 2;
+        let queued_ns = self.commit.work.post_ns - self.commit.composed_ns;
+        let free_ns = previous.present_ns - self.flip.period_ns().unwrap_or(0) / 2 - queued_ns;
         Stages {
             gate_ns,
             fence_wait_ns: offer.work.ready_ns - offer.work.post_ns,
             unread_ns: offer
                 .read_ns
                 .map_or(0, |read_ns| read_ns - offer.work.post_ns),
-            latch_wait_ns: (self.commit.work.post_ns - offer.work.ready_ns.max(free_ns)).max(0),
+            latch_wait_ns: (self.commit.composed_ns - offer.work.ready_ns.max(free_ns)).max(0),
+            queued_ns,
             app: Spent::between(previous.clock, offer.work.clock, gate_ns),
             compositor: Spent::between(previous.compositor_clock, self.commit.main_clock, 0),
+            committer: Spent::between(previous.committer_clock, self.commit.work.clock, 0),
         }
     }
 
     /// Whether the compositor was still at work on this frame when the vsync before went by.
     fn composition_overran(&self, period_ns: i64) -> bool {
         let passed_ns = self.flip.present_ns - period_ns;
-        self.commit.latch_ns < passed_ns - period_ns / 8
-            && self.commit.work.ready_ns > passed_ns - period_ns / 8
+        let work = &self.commit.work;
+        let done_ns = if work.fence.is_some() {
+            work.ready_ns
+        } else {
+            self.commit.composed_ns
+        };
+        self.commit.latch_ns < passed_ns - period_ns / 8 && done_ns > passed_ns - period_ns / 8
     }
 }
 
@@ -66,10 +78,12 @@ pub struct Usual {
     submit_offset: Recent,
     fence_wait: Recent,
     unread: Recent,
-    /// From a buffer being ready to the compositor's KMS commit.
+    /// From a buffer being ready to the end of composition.
     latch_wait: Recent,
+    queued: Recent,
     app: UsualSpent,
     compositor: UsualSpent,
+    committer: UsualSpent,
     /// The surface's latch point, as of its last on-time frame.
     pub latch_offset_ns: Option<i64>,
 }
@@ -98,6 +112,11 @@ impl Usual {
         self.fence_wait.push(stages.fence_wait_ns);
         self.unread.push(stages.unread_ns);
         self.latch_wait.push(stages.latch_wait_ns);
+        self.queued.push(stages.queued_ns);
+        stages
+            .committer
+            .into_iter()
+            .for_each(|spent| self.committer.push(spent));
         stages
             .app
             .into_iter()
@@ -209,7 +228,12 @@ impl Usual {
         let unread_ns = stages.unread_ns - self.unread.high().unwrap_or(0) - period_ns / 4;
         let unused_ns =
             stages.latch_wait_ns - self.latch_wait.high().unwrap_or(0).max(period_ns * 11 / 10);
-        unread_ns.max(unused_ns).max(0)
+        unread_ns.max(unused_ns).max(0) + self.queue_excess_ns(stages, period_ns)
+    }
+
+    /// How much longer than usual a composed frame waited to be committed.
+    fn queue_excess_ns(&self, stages: &Stages, period_ns: i64) -> i64 {
+        (stages.queued_ns - self.queued.high().unwrap_or(2 * period_ns) - period_ns / 4).max(0)
     }
 
     fn compositor_suspect(&self, case: &Case, gate_late_ns: i64, held_ns: i64) -> Suspect {
@@ -223,8 +247,12 @@ impl Usual {
         let excess_ns = gate_late_ns + held_ns;
         // A compositor sleeps most of the time, so its sleep counts only where nothing else can
         // account for the delay.
-        let growth = stages.compositor.map(|spent| {
-            let growth = self.compositor.growth(spent);
+        let (spent, usual) = match self.queue_excess_ns(stages, setting.period_ns) * 2 > excess_ns {
+            true => (stages.committer, &self.committer),
+            false => (stages.compositor, &self.compositor),
+        };
+        let growth = spent.map(|spent| {
+            let growth = usual.growth(spent);
             let overran = shown.composition_overran(setting.period_ns);
             let unexplained_ns = excess_ns
                 - growth.busy_ns().max(0)
@@ -268,16 +296,12 @@ impl Usual {
             ..
         } = *case;
         let period_ns = setting.period_ns;
-        let next_wait_ns = turn
-            .next
-            .filter(|next| next.hold == 1)
-            .map_or(0, |next| next.fence_wait_ns);
         let fence_ns = stages.fence_wait_ns
             - self
                 .fence_wait
                 .high()
                 .unwrap_or(period_ns / 4)
-                .max(next_wait_ns);
+                .max(turn.pipelined_latency_ns);
         let fence = Suspect::fence(&shown.surface.first_offer().work, Role::App, fence_ns);
         // A compositor at rest may take a refresh to find its rhythm again.
         let held_ns = self.compositor_wait_ns(stages, period_ns) - period_ns / 2;

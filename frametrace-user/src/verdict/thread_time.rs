@@ -5,6 +5,8 @@ use crate::model::Cause;
 use crate::timeline::records::ThreadClock;
 
 const NOISE_NS: i64 = 1_000_000;
+/// At the 250 Hz that most distributions choose.
+const TICK_NS: i64 = 4_000_000;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
@@ -24,6 +26,12 @@ impl Spent {
         let (from, to) = (from?, to?);
         let (cpu_ns, runqueue_ns) = (to.cpu_ns - from.cpu_ns, to.runqueue_ns - from.runqueue_ns);
         let asleep_ns = (to.time_ns - gate_ns.max(from.time_ns) - cpu_ns - runqueue_ns).max(0);
+        // The CPU clock lags by up to a tick, which in a thread that ran for longer is no sleep.
+        let asleep_ns = if asleep_ns < TICK_NS && cpu_ns > TICK_NS {
+            0
+        } else {
+            asleep_ns
+        };
         (from.tid == to.tid && cpu_ns >= 0 && runqueue_ns >= 0).then_some(Self {
             cpu_ns,
             runqueue_ns,
@@ -35,7 +43,7 @@ impl Spent {
         self.cpu_ns + self.runqueue_ns
     }
 
-    /// Whether the thread hardly paused. The CPU clock lags by up to a tick, hence the slack.
+    /// Whether the thread hardly paused.
     pub fn is_busy(&self) -> bool {
         self.busy_ns() > 2 * self.asleep_ns
     }

@@ -36,7 +36,7 @@ pub struct Beat {
     pub forced: u32,
     /// The producer's thread hardly slept.
     pub busy: bool,
-    pub fence_wait_ns: i64,
+    pub fence_latency_ns: i64,
 }
 
 #[derive(Clone, Copy)]
