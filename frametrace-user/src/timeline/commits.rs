@@ -70,6 +70,10 @@ impl Commits {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
     pub fn void(&mut self) {
         self.in_flight
             .iter_mut()

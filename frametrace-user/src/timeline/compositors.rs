@@ -8,8 +8,9 @@ use super::records::{ThreadClock, Work};
 use crate::event::Task;
 
 const MAX_COMPOSITORS: usize = 64;
-/// Enough to reach back to a frame that was queued two refreshes ago, with dozens of clients.
-const MAX_CLOCKS: usize = 256;
+/// Enough to reach back to the frame of a flip that is being settled, with dozens of clients.
+const MAX_CLOCKS: usize = 1024;
+const CLOCK_LAG_NS: i64 = 2_000_000;
 
 /// Display servers, for when no client traffic gives them away. A sleeping one may be waiting for a
 /// late client, so it must not be blamed as an app would be.
@@ -36,16 +37,6 @@ pub fn is_known_by_name(name: &str) -> bool {
     KNOWN_NAMES.contains(&name)
 }
 
-/// When a compositor made the frame that it commits.
-#[derive(Clone, Copy)]
-pub struct Composition {
-    /// As far as can be told.
-    pub start_ns: i64,
-    pub end_ns: i64,
-    /// The clocks of the thread that serves clients, which need not be the one that commits.
-    pub clock: Option<ThreadClock>,
-}
-
 #[derive(Default)]
 pub struct Compositor {
     /// The thread that serves clients, each time it read from one or sent a callback, oldest first.
@@ -55,31 +46,54 @@ pub struct Compositor {
 }
 
 impl Compositor {
-    /// Notes a KMS commit. `composer` is the thread that queued the frame, if another one commits it.
-    pub fn submit(&mut self, work: &Work, composer: Option<ThreadClock>) -> Composition {
-        let end_ns = composer.map_or(work.post_ns, |clock| clock.time_ns.min(work.post_ns));
+    /// Notes a KMS commit; `composer` is the thread that queued its frame, if another one commits it.
+    /// Returns when the frame was composed, and the clocks of the thread that serves clients.
+    pub fn submit(
+        &mut self,
+        work: &Work,
+        composer: Option<ThreadClock>,
+    ) -> (i64, Option<ThreadClock>) {
+        let composed_ns = composer.map_or(work.post_ns, |clock| clock.time_ns.min(work.post_ns));
         self.compositions_ns.rotate_right(1);
-        self.compositions_ns[0] = end_ns;
-        let before = self
-            .clocks
-            .iter()
-            .rfind(|clock| clock.time_ns <= end_ns)
-            .copied();
-        let (start_ns, clock) = match (before, composer.or(work.clock)) {
-            (Some(before), Some(now)) if before.tid == now.tid => {
-                let busy_ns = (now.cpu_ns - before.cpu_ns) + (now.runqueue_ns - before.runqueue_ns);
-                ((end_ns - busy_ns.max(0)).max(before.time_ns), Some(now))
-            }
-            _ => (end_ns, composer.or(before)),
+        self.compositions_ns[0] = composed_ns;
+        let last = self.last_clock();
+        let own = work
+            .clock
+            .filter(|own| last.is_some_and(|last| last.tid == own.tid));
+        (composed_ns, composer.or(own).or(last))
+    }
+
+    pub fn last_clock(&self) -> Option<ThreadClock> {
+        self.clocks.back().copied()
+    }
+
+    /// When the serving thread began the stretch of work that ended at `end_ns` with `clock`.
+    pub fn composition_start_ns(&self, end_ns: i64, clock: Option<ThreadClock>) -> i64 {
+        let next = self.clocks.partition_point(|clock| clock.time_ns < end_ns);
+        let Some(before) = next
+            .checked_sub(1)
+            .and_then(|before| self.clocks.get(before))
+        else {
+            return end_ns;
         };
-        if composer.is_none() {
-            self.remember(clock.filter(|clock| clock.time_ns == end_ns));
-        }
-        Composition {
-            start_ns,
-            end_ns,
-            clock,
-        }
+        // The CPU clock is brought up to date only now and then, so a later reading may tell more.
+        let soon_after = self
+            .clocks
+            .range(next..)
+            .take_while(|after| after.time_ns - end_ns < CLOCK_LAG_NS);
+        let readings = clock
+            .iter()
+            .chain(soon_after.take(2))
+            .filter(|reading| reading.tid == before.tid);
+        let starts_ns = readings.map(|reading| {
+            reading.time_ns
+                - (reading.cpu_ns - before.cpu_ns)
+                - (reading.runqueue_ns - before.runqueue_ns)
+        });
+        starts_ns
+            .min()
+            .unwrap_or(end_ns)
+            .clamp(before.time_ns.min(end_ns), end_ns)
     }
 
     /// How many of its last three committed frames were composed after `time_ns`.

@@ -1,15 +1,16 @@
 //! Pairs each display's commits with its flips.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use super::commits::{Commits, InFlight};
-use super::compositors::{Composition, Compositors, is_known_by_name};
+use super::compositors::{Compositors, is_known_by_name};
 use super::display::{DisplayState, plausible_ns};
 use super::fences::Fences;
 use super::processes::Processes;
 use super::records::{KmsCommit, Presentation, ThreadClock, known_ns, signed_ns, unsigned_ns};
 use crate::event::{self, Coverage};
-use crate::model::{Finding, Role};
+use crate::model::{Display, Finding, Process, Role};
 
 /// Displays past this number are not followed.
 const MAX_DISPLAYS: usize = 64;
@@ -17,7 +18,8 @@ const MAX_DISPLAYS: usize = 64;
 struct Output {
     display: DisplayState,
     commits: Commits,
-    committer_pid: Option<u32>,
+    /// Of its last flip.
+    committer: Option<Arc<Process>>,
     first_input_ns: Option<i64>,
 }
 
@@ -39,6 +41,22 @@ impl Kms {
     /// The display that last had a commit or a flip.
     pub fn last_active_display(&self) -> Option<u32> {
         self.last_active_display
+    }
+
+    /// A lit display that `pid` drives and has no commit in flight on, with that process.
+    pub fn idle_display_of(&self, pid: u32) -> Option<(Arc<Display>, Arc<Process>)> {
+        let idle = self
+            .outputs
+            .values()
+            .filter(|output| output.display.info.active && output.commits.is_empty());
+        let mut driven = idle
+            .filter_map(|output| Some((output.display.info.clone(), output.committer.clone()?)));
+        driven.find(|(_, committer)| committer.pid == pid)
+    }
+
+    pub fn is_blind(&self, time_ns: i64) -> bool {
+        self.blind_until_ns
+            .is_some_and(|until_ns| time_ns <= until_ns)
     }
 
     pub fn go_blind(&mut self, until_ns: i64) {
@@ -129,9 +147,7 @@ impl Kms {
         sink: &mut dyn FnMut(&Finding),
     ) {
         let post_ns = known_ns(event.submit_ns).map_or(time_ns, |submit_ns| submit_ns.min(time_ns));
-        let void = self
-            .blind_until_ns
-            .is_some_and(|until_ns| post_ns <= until_ns);
+        let void = self.is_blind(post_ns);
         self.last_active_display = Some(event.display);
         let Some(output) = self.output(event.display, Some(time_ns), sink) else {
             return;
@@ -149,11 +165,7 @@ impl Kms {
                 .process
                 .as_ref()
                 .is_some_and(|process| is_known_by_name(&process.name));
-        let composition = serving.unwrap_or(Composition {
-            start_ns: post_ns,
-            end_ns: post_ns,
-            clock: work.clock,
-        });
+        let (composed_ns, main_clock) = serving.unwrap_or((post_ns, work.clock));
         let period_ns = output.display.info.period_ns.map_or(0, signed_ns);
         let commit = KmsCommit {
             work,
@@ -164,9 +176,9 @@ impl Kms {
                 Role::App
             },
             clients_unseen,
-            main_clock: composition.clock,
-            latch_ns: composition.start_ns,
-            composed_ns: composition.end_ns,
+            main_clock,
+            latch_ns: composed_ns,
+            composed_ns,
             tearing: event.tearing,
             cursor_only: event.cursor_only,
             scanout_pid: (event.scanout_pid != 0).then_some(event.scanout_pid),
@@ -219,14 +231,9 @@ impl Kms {
             return None;
         }
         // A new committer means a VT switch, a restart or the console.
-        let committer_pid = Some(
-            commit
-                .work
-                .process
-                .as_ref()
-                .map_or(0, |process| process.pid),
-        );
-        if std::mem::replace(&mut output.committer_pid, committer_pid) != committer_pid {
+        let key = |process: &Option<Arc<Process>>| process.as_ref().map(|process| process.key);
+        if key(&output.committer) != key(&commit.work.process) {
+            output.committer = commit.work.process.clone();
             output.display.begin_epoch();
         }
         // The completion of a tearing flip carries the time of the vblank before.
@@ -284,7 +291,7 @@ impl Kms {
             Output {
                 display,
                 commits: Commits::default(),
-                committer_pid: None,
+                committer: None,
                 first_input_ns: None,
             }
         }))

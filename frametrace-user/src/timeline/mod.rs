@@ -11,6 +11,7 @@ mod processes;
 pub mod records;
 pub mod reorder;
 mod surface;
+mod unread;
 mod vsync;
 
 use std::collections::VecDeque;
@@ -22,7 +23,8 @@ use self::kms::Kms;
 use self::link::Linker;
 use self::processes::Processes;
 use self::records::{Presentation, known_ns, signed_ns, unsigned_ns};
-use crate::event::{self, Kind, ThreadState, Trouble};
+use self::unread::Unread;
+use crate::event::{self, Attach, Kind, ThreadState, Trouble};
 use crate::model::{FenceWork, Finding};
 
 /// How long after a flip its callbacks and feedback are waited for.
@@ -40,6 +42,7 @@ pub struct Timeline {
     compositors: Compositors,
     clients: Clients,
     kms: Kms,
+    unread: Unread,
     unsettled: VecDeque<Presentation>,
 }
 
@@ -61,6 +64,8 @@ impl Timeline {
                 .unsettled
                 .extend(self.kms.delivery(time_ns, delivery, sink)),
             Kind::Commit(commit) => {
+                self.unread
+                    .end(commit.task.unwrap_or_default().pid, time_ns, sink);
                 let (processes, fences) = (&mut self.processes, &mut self.fences);
                 self.kms.commit(
                     time_ns,
@@ -86,22 +91,17 @@ impl Timeline {
                 &mut self.processes,
             ))),
 
-            Kind::SurfaceCommit(commit) => {
-                if let Some(trouble) =
-                    self.clients
-                        .commit(time_ns, commit, &mut self.processes, &mut self.fences)
-                {
-                    self.report_trouble(commit.task.unwrap_or_default().pid, trouble, 1, sink);
-                }
-            }
+            Kind::SurfaceCommit(commit) => self.surface_commit(time_ns, commit, sink),
             Kind::CompositorRead(read) => {
                 let task = read.task.unwrap_or_default();
                 self.compositors.saw_serving(time_ns, &task);
+                self.unread.end(task.pid, time_ns, sink);
                 self.clients.read(time_ns, read.connection, task.pid);
             }
             Kind::FrameCallback(callback) => {
-                self.compositors
-                    .saw_serving(time_ns, &callback.task.unwrap_or_default());
+                let task = callback.task.unwrap_or_default();
+                self.compositors.saw_serving(time_ns, &task);
+                self.unread.end(task.pid, time_ns, sink);
                 let display = self.kms.last_active_display();
                 self.clients
                     .call_back(time_ns, callback.connection, callback.surface, display);
@@ -114,8 +114,12 @@ impl Timeline {
             Kind::Feedback(feedback) => self.clients.feedback(feedback, self.ignore_feedback),
             Kind::InputDelivery(input) => self.clients.deliver_input(time_ns, input.connection),
             Kind::Subsurface(subsurface) => self.clients.subsurface(time_ns, subsurface),
-            Kind::SurfaceGone(gone) => self.clients.destroy(time_ns, gone.connection, gone.surface),
+            Kind::SurfaceGone(gone) => {
+                self.unread.doubt();
+                self.clients.destroy(time_ns, gone.connection, gone.surface);
+            }
             Kind::ClientTrouble(trouble) => {
+                self.unread.doubt();
                 self.clients.interrupt(time_ns, trouble.connection);
                 self.report_trouble(trouble.pid, trouble.trouble(), trouble.count, sink);
             }
@@ -123,6 +127,7 @@ impl Timeline {
             Kind::Process(process) => self.processes.introduce(process),
             Kind::ProcessExit(exit) => {
                 self.compositors.remove(exit.pid);
+                self.unread.end(exit.pid, time_ns, sink);
                 if let Some(process) = self.processes.exit(exit.pid) {
                     sink(&Finding::ProcessExit {
                         time_ns: unsigned_ns(time_ns),
@@ -131,6 +136,7 @@ impl Timeline {
                 }
             }
             Kind::ThreadSample(sample) => {
+                self.unread.sample(time_ns, sample);
                 if matches!(
                     sample.state(),
                     ThreadState::Stopped | ThreadState::Uninterruptible
@@ -147,7 +153,7 @@ impl Timeline {
             Kind::Warning(warning) => sink(&Finding::Warning(warning.text.clone())),
             Kind::Loss(loss) => {
                 let end_ns = signed_ns(loss.until_ns).max(time_ns);
-                self.kms.go_blind(end_ns);
+                self.go_blind(end_ns);
                 let (start_ns, end_ns) = (unsigned_ns(time_ns), unsigned_ns(end_ns));
                 sink(&Finding::Loss {
                     start_ns,
@@ -155,7 +161,7 @@ impl Timeline {
                     count: loss.count,
                 });
             }
-            Kind::Suspend(suspend) => self.kms.go_blind(signed_ns(suspend.until_ns).max(time_ns)),
+            Kind::Suspend(suspend) => self.go_blind(signed_ns(suspend.until_ns).max(time_ns)),
             Kind::Session(_) | Kind::Watermark(_) | Kind::InputRead(_) => {}
         }
     }
@@ -163,6 +169,7 @@ impl Timeline {
     /// Does what the passing of time calls for, such as reporting a stall.
     pub fn advance(&mut self, now_ns: i64, sink: &mut dyn FnMut(&Finding)) {
         self.kms.check_stalls(now_ns, &self.fences, sink);
+        self.unread.check_stalls(now_ns, &self.kms, sink);
         self.kms
             .expire_deliveries(now_ns - SETTLE_NS, &mut self.unsettled, sink);
         self.clients.forget_destroyed(self.settled_until_ns(now_ns));
@@ -216,9 +223,55 @@ impl Timeline {
             Some(linker) => linker.link(&mut self.clients),
             None => Vec::new(),
         };
-        self.unsettled
-            .pop_front()
-            .map(|flip| Presentation { surfaces, ..flip })
+        let mut flip = Presentation {
+            surfaces,
+            ..self.unsettled.pop_front()?
+        };
+        if let Some(commit) = &mut flip.commit
+            && let Some(compositor) = commit
+                .work
+                .process
+                .as_ref()
+                .and_then(|process| self.compositors.get(process.pid))
+        {
+            commit.latch_ns =
+                compositor.composition_start_ns(commit.composed_ns, commit.main_clock);
+        }
+        Some(flip)
+    }
+
+    fn go_blind(&mut self, until_ns: i64) {
+        self.kms.go_blind(until_ns);
+        self.unread.doubt();
+    }
+
+    fn surface_commit(
+        &mut self,
+        time_ns: i64,
+        commit: &event::SurfaceCommit,
+        sink: &mut dyn FnMut(&Finding),
+    ) {
+        let pid = commit.task.unwrap_or_default().pid;
+        if let Some(trouble) =
+            self.clients
+                .commit(time_ns, commit, &mut self.processes, &mut self.fences)
+        {
+            self.report_trouble(pid, trouble, 1, sink);
+        }
+        let connection = self.clients.connections.get(&commit.connection);
+        if let Some(reader) = connection.and_then(|connection| connection.compositor_pid)
+            && commit.attach() == Attach::Buffer
+            && !self.kms.is_blind(time_ns)
+            && !self.unread.is_waiting_for(reader)
+            && let Some(compositor) = self.compositors.get(reader)
+        {
+            self.unread.begin(
+                reader,
+                time_ns,
+                self.processes.get(pid),
+                compositor.last_clock(),
+            );
+        }
     }
 
     fn fence(&mut self, time_ns: i64, fence: &event::Fence, sink: &mut dyn FnMut(&Finding)) {

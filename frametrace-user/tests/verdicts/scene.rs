@@ -203,6 +203,7 @@ impl Scene {
         let task = Some(event::Task {
             pid,
             tid: pid,
+            cpu_ns: 1,
             ..Default::default()
         });
         self.add(

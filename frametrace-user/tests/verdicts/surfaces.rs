@@ -1,5 +1,6 @@
 //! Apps under a compositor.
 
+use frametrace::event::{self, Kind, ThreadState};
 use frametrace::model::{Frame, FrameKind, Link, Role};
 
 use crate::desktop::{self, COMPOSITOR, Client, easy};
@@ -113,6 +114,66 @@ fn a_compositor_stopped_for_seconds_is_a_freeze() {
     let (verdicts, _) = two_apps(easy, stop, |_| {});
     assert_eq!(verdicts.blames(), [("blocked", Some(COMPOSITOR))]);
     assert!(verdicts.report.hitches[0].freeze);
+}
+
+#[test]
+fn a_compositor_that_stops_reading_is_a_stall_while_it_lasts() {
+    let mut scene = Scene::new();
+    let screen = scene.screen(60.0);
+    let mut clients = [Client::new(&mut scene, SMOOTH, "smooth", easy)];
+    desktop::run(&mut scene, screen, &mut clients, 100, easy);
+    let end_ns = screen.vsync_ns(101);
+    scene.add(end_ns + 3000 * MS, Kind::Watermark(event::Watermark {}));
+    assert_eq!(scene.judge().report.stalls, []);
+
+    let commit = scene
+        .events
+        .iter()
+        .rfind(|event| matches!(event.kind, Some(Kind::SurfaceCommit(_))));
+    scene.add(end_ns, commit.unwrap().kind.clone().unwrap());
+    scene.sample(end_ns + 200 * MS, COMPOSITOR, ThreadState::Sleeping);
+    let stall = scene.judge().report.stalls.remove(0);
+    assert_eq!(
+        (stall.cause.name(), stall.culprit.unwrap().pid, stall.end_ns),
+        ("blocked", COMPOSITOR, None)
+    );
+}
+
+#[test]
+fn a_frame_that_is_queued_for_a_kms_thread_shows_what_was_read_before_it_was_composed() {
+    let mut scene = Scene::new();
+    let screen = scene.screen(60.0);
+    let mut clients = [Client::new(
+        &mut scene,
+        FAULTY,
+        "faulty",
+        sometimes(FAULTS[0].0),
+    )];
+    desktop::run(&mut scene, screen, &mut clients, 400, easy);
+    // Another thread commits each frame a refresh after it was composed.
+    for event in &mut scene.events {
+        match &mut event.kind {
+            Some(Kind::Commit(commit)) => {
+                (commit.composed_ns, commit.composer) = (event.time_ns, commit.task);
+                commit.task = commit.task.map(|task| event::Task {
+                    tid: COMPOSITOR + 1,
+                    ..task
+                });
+            }
+            Some(Kind::Flip(flip)) => {
+                (flip.sequence, flip.present_ns) =
+                    (flip.sequence + 1, flip.present_ns + screen.period_ns as u64)
+            }
+            _ => continue,
+        }
+        event.time_ns += screen.period_ns as u64;
+    }
+    let verdicts = scene.judge();
+    let shown: Vec<u64> = frames_of(&verdicts, FAULTY)
+        .map(|frame| frame.sequence.unwrap() - 1)
+        .collect();
+    assert_eq!(shown, clients[0].shown);
+    assert_eq!(verdicts.blames(), [("cpu", Some(FAULTY)); 15]);
 }
 
 #[test]
