@@ -15,14 +15,20 @@ pub struct Life {
 }
 
 impl Life {
-    pub fn fill(&self, work: &Work, frame: &mut Frame) {
+    pub fn fill(mut self, work: &Work, frame: &mut Frame) {
+        let mut app_done_ns = work.post_ns;
+        // With two frames in flight, the GPU has this one before the last is out of the way.
+        let submitted_ns = work.ready_ns - work.fence_latency_ns();
+        if submitted_ns < self.start_ns {
+            (self.start_ns, app_done_ns) = (submitted_ns, submitted_ns);
+        }
         let job = work.fence.as_ref().and_then(|fence| fence.job.as_ref());
-        let gpu_start_ns = job.map_or(work.post_ns, |job| job.start_ns.min(work.ready_ns));
-        let woke_ns = self.woke_ns.min(work.post_ns);
+        let gpu_start_ns = job.map_or(app_done_ns, |job| job.start_ns.min(work.ready_ns));
+        let woke_ns = self.woke_ns.min(app_done_ns);
         self.cut(
             [
                 woke_ns,
-                work.post_ns,
+                app_done_ns,
                 gpu_start_ns,
                 work.ready_ns,
                 self.latch_ns,
