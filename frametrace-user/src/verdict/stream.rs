@@ -235,11 +235,15 @@ impl Turn {
         }
         let pending =
             suspect.wait == Wait::Pending && (due.preceded || self.beat.forced >= due.missed);
-        let promised = setting.promised_ns.is_some() && suspect.wait != Wait::PerhapsThrottled;
+        let promised =
+            setting.promised_ns.is_some() && !matches!(suspect.wait, Wait::PerhapsThrottled { .. });
         let evidence = if pending || promised {
             Evidence::Measured
         } else if self.interrupts_animation(&due, &suspect, work, setting) {
-            Evidence::Inferred
+            match suspect.wait {
+                Wait::PerhapsThrottled { buffer: true } => Evidence::Measured,
+                _ => Evidence::Inferred,
+            }
         } else {
             return (Outcome::Idle, None);
         };

@@ -279,7 +279,7 @@ impl Usual {
             || matches!(suspect.cause, Cause::Cpu | Cause::Starved)
             || stages.unread_ns > setting.period_ns;
         let wait = match (unwilling, held_ns > gate_late_ns) {
-            (false, _) => Wait::PerhapsThrottled,
+            (false, buffer) => Wait::PerhapsThrottled { buffer },
             (true, true) => Wait::Pending,
             (true, false) => Wait::Callback,
         };

@@ -15,8 +15,8 @@ pub enum Wait {
     Pending,
     /// The app, for a callback from a compositor that was busy or stuck.
     Callback,
-    /// The app or its buffer, for a sleeping compositor that may be holding it back on purpose.
-    PerhapsThrottled,
+    /// A buffer, or else the app, for a sleeping compositor that may be holding it back on purpose.
+    PerhapsThrottled { buffer: bool },
 }
 
 #[derive(Clone)]

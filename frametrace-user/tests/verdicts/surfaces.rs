@@ -1,7 +1,7 @@
 //! Apps under a compositor.
 
 use frametrace::event::{self, Kind, ThreadState};
-use frametrace::model::{Frame, FrameKind, Link, Role};
+use frametrace::model::{Evidence, Frame, FrameKind, Link, Role};
 
 use crate::desktop::{self, COMPOSITOR, Client, easy};
 use crate::kms_app::{EASY, Work};
@@ -102,6 +102,13 @@ fn a_late_compositor_is_named_once_and_its_apps_are_victims() {
         );
         assert_eq!(verdicts.report.displays[0].figures.janky_frames, Some(15));
         assert_eq!(verdicts.process(FAULTY).caused_hitches, Some(0));
+        assert!(
+            verdicts
+                .report
+                .hitches
+                .iter()
+                .all(|hitch| hitch.evidence == Evidence::Measured)
+        );
     }
 }
 
