@@ -36,6 +36,7 @@ pub struct DisplayState {
     dense_flips: u32,
     period_changes_ns: [Option<i64>; 2],
     swinging: bool,
+    precise: bool,
 }
 
 impl DisplayState {
@@ -61,6 +62,7 @@ impl DisplayState {
             dense_flips: 0,
             period_changes_ns: [None; 2],
             swinging: false,
+            precise: false,
         }
     }
 
@@ -118,6 +120,7 @@ impl DisplayState {
         let sequence = self.unwrap_sequence(event.sequence);
         let time_ns = plausible_ns(event.vblank_ns, hook_ns).unwrap_or(hook_ns);
         self.heard_ns = Some(hook_ns);
+        self.precise = event.high_precision && event.vblank_ns != 0;
         let overtaken = self
             .undated
             .as_ref()
@@ -136,7 +139,7 @@ impl DisplayState {
                 time_ns: unsigned_ns(time_ns),
                 interval_ns: interval_ns.map(unsigned_ns),
                 prediction_error_ns: prediction_error_ns.filter(|_| !self.info.variable_refresh),
-                precise: event.high_precision && event.vblank_ns != 0,
+                precise: self.precise,
             }));
         }
         earlier_flip.or_else(|| self.date_delivery(sink))
@@ -255,7 +258,7 @@ impl DisplayState {
             self.swinging |= third_last_ns.is_some_and(|then_ns| time_ns - then_ns < SWING_NS);
             self.period_changes_ns = [last_ns, Some(time_ns)];
         }
-        let jittery = self.model.looks_variable() && self.dense_flips >= DENSE_FLIPS;
+        let jittery = self.model.looks_variable(self.precise) && self.dense_flips >= DENSE_FLIPS;
         let variable_refresh = self.info.variable_refresh || self.swinging || jittery;
         if new_period && !variable_refresh {
             self.begin_epoch();

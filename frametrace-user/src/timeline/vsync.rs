@@ -51,8 +51,9 @@ impl VsyncModel {
         self.samples
     }
 
-    pub fn looks_variable(&self) -> bool {
-        self.jitter_ns > VARIABLE_JITTER_NS
+    /// `precise` says that the times are the driver's own, with no interrupt latency in them.
+    pub fn looks_variable(&self, precise: bool) -> bool {
+        self.jitter_ns > VARIABLE_JITTER_NS / if precise { 2.5 } else { 1.0 }
     }
 
     /// The next vblank is not to be compared with the last.
@@ -142,7 +143,7 @@ mod tests {
             (50_000..300_000).contains(&worst_error_ns),
             "{worst_error_ns}"
         );
-        assert!(!model.looks_variable());
+        assert!(!model.looks_variable(true));
     }
 
     #[test]

@@ -295,7 +295,7 @@ impl DisplayFrames {
             ..
         } = *case;
         let suspect = hold_up?;
-        // Some GPU work is normal, and where a deep pipeline goes on to keep full rate, so is more.
+        // Some GPU work is normal, and where the next frames keep their rate with more, so is that.
         let usual_ns = self
             .usual
             .fence_latency

@@ -63,7 +63,7 @@ impl Mark {
 pub struct Turn {
     pub beat: Beat,
     pub previous: Option<Mark>,
-    /// How long the GPU work of the next few frames takes, if they keep full rate all the same.
+    /// How long the GPU work of the next few frames takes, if it does not hold them back.
     pub pipelined_latency_ns: i64,
     pub due: Option<Due>,
 }
@@ -140,7 +140,9 @@ impl Stream {
         let ahead = self.beats.make_contiguous();
         let due = setting.and_then(|setting| self.tracker.expect(&beat, ahead, setting));
         let keeps_rate = |next: &&Beat| {
-            !next.opens && (next.hold == 1 || setting.is_some_and(|setting| setting.off_grid))
+            !next.opens
+                && next.forced == 0
+                && setting.is_some_and(|setting| next.interval_ns <= setting.idle_gap_ns)
         };
         let pipelined = ahead.iter().take(PIPELINE_FRAMES).take_while(keeps_rate);
         let pipelined_latency_ns = pipelined

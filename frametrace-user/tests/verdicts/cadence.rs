@@ -180,6 +180,37 @@ fn a_frame_cap_is_named_and_a_late_frame_under_it_is_found() {
 }
 
 #[test]
+fn film_whose_usual_gpu_work_crosses_vsyncs_is_smooth_from_its_first_frame() {
+    for (refresh_hz, fps) in [(60.0, 23.976), (60.0, 30.0), (144.0, 25.0)] {
+        let (mut scene, mut app) = player(refresh_hz);
+        let first_ns = app.screen.vsync_ns(3) - 5 * MS;
+        for frame in 0..300 {
+            app.frame_at(
+                &mut scene,
+                first_ns + (f64::from(frame) * 1e9 / fps) as i64,
+                Work {
+                    gpu_ns: 6 * MS,
+                    ..EASY
+                },
+            );
+        }
+        scene.judge().assert_smooth();
+    }
+}
+
+#[test]
+fn faults_close_together_are_not_a_cadence() {
+    let (mut scene, mut app) = player(60.0);
+    app.frames(&mut scene, 30, EASY);
+    let mut faults = Vec::new();
+    for missed in [1, 1, 1, 4, 1, 2, 1, 1, 5, 3].repeat(5) {
+        faults.push((app.held(&mut scene, missed + 1), missed as u32));
+        app.frames(&mut scene, 4, EASY);
+    }
+    assert_eq!(scene.judge().hitches(), faults);
+}
+
+#[test]
 fn an_expected_rate_settles_intent_both_ways() {
     let (mut scene, mut app) = player(60.0);
     (0..90).for_each(|_| _ = app.held(&mut scene, 2));

@@ -15,7 +15,8 @@ const MIN_PLAYER_RATIO: f64 = 1.18;
 const MIN_ERRATIC_FRAMES: usize = 12;
 const SLOWEST_ERRATIC_NS: i64 = 50_000_000;
 
-pub fn rhythm(window: &[Beat], period_ns: i64) -> Option<Rhythm> {
+/// `is_first` says that there is no rhythm yet, so that less evidence will do.
+pub fn rhythm(window: &[Beat], period_ns: i64, is_first: bool) -> Option<Rhythm> {
     let holds = intended_holds(window);
     let median = percentile(&mut holds.clone(), 50)?.max(1);
     if holds.len() < MIN_FRAMES || i64::from(median) * period_ns > SLOWEST_CADENCE_NS {
@@ -27,7 +28,7 @@ pub fn rhythm(window: &[Beat], period_ns: i64) -> Option<Rhythm> {
         .iter()
         .position(|hold| hold.abs_diff(median) >= spread);
     let regular = regular
-        .filter(|&frames| frames >= 2 * MIN_FRAMES)
+        .filter(|&frames| is_first && frames >= 2 * MIN_FRAMES)
         .unwrap_or(holds.len());
     let patterned = pulldown(&holds).filter(|&found| is_deliberate(found, window, period_ns));
     let patterned = patterned.or_else(|| mixed(&window[..regular], period_ns));

@@ -217,7 +217,7 @@ impl Tracker {
     fn refit(&mut self, beat: &Beat, ahead: &[Beat], period_ns: i64) {
         let window: Vec<Beat> = std::iter::once(beat).chain(ahead).copied().collect();
         let adoptable = |found: &Rhythm| self.may_adopt(*found, &window);
-        let found = fit::rhythm(&window, period_ns)
+        let found = fit::rhythm(&window, period_ns, self.rhythm.is_none())
             .filter(adoptable)
             .or_else(|| {
                 // A rate close to a simple one shows its pattern only over a longer stretch.

@@ -10,6 +10,8 @@ use super::{Beat, Past};
 
 /// How many holds on either side tell jitter around a slip from a hitch.
 const NEIGHBOURS: usize = 6;
+/// How long a stream that has dithered is taken to be jittery.
+const JITTERY_FRAMES: u32 = 600;
 /// A clock that is 100 ppm off makes 3:2 slip after this many frames.
 const CLOCK_DRIFT_FRAMES: u32 = 2000;
 /// A first slip is believed of film, and of any standard rate that slips at least this often. A game
@@ -26,6 +28,8 @@ pub struct Slips {
     since_natural: Option<u32>,
     /// Since a hold that was one too long was called late. The next may show that it was a slip.
     since_late: Option<u32>,
+    /// Since jitter was seen to swap holds.
+    since_dither: Option<u32>,
     slipped: bool,
 }
 
@@ -35,6 +39,7 @@ impl Slips {
             Some(&mut self.since_start),
             self.since_natural.as_mut(),
             self.since_late.as_mut(),
+            self.since_dither.as_mut(),
         ];
         counters
             .into_iter()
@@ -63,7 +68,7 @@ impl Slips {
 
     /// Whether `beat`, one refresh longer than `rhythm` calls for, is healthy.
     pub fn is_natural(
-        &self,
+        &mut self,
         rhythm: Rhythm,
         past: &VecDeque<Past>,
         beat: &Beat,
@@ -90,7 +95,7 @@ impl Slips {
             before.reverse();
             let after: Vec<u32> = std::iter::once(beat)
                 .skip(2 - span)
-                .chain(ahead.iter().take(NEIGHBOURS))
+                .chain(ahead)
                 .map(|beat| beat.hold)
                 .collect();
             let deviations = |holds: &[u32]| -> Vec<i64> {
@@ -100,8 +105,25 @@ impl Slips {
                     .map(|run| run.iter().map(|&hold| i64::from(hold)).sum::<i64>() - due)
                     .collect()
             };
-            if let Some(natural) = by_neighbours(&deviations(&before), &deviations(&after)) {
-                return natural;
+            let (before, after) = (deviations(&before), deviations(&after));
+            let near = &after[..after.len().min(NEIGHBOURS)];
+            if dithers(&before, near, 3) || dithers(&before, &after, 4) {
+                self.since_dither = Some(0);
+                return true;
+            }
+            // The way back from an early frame.
+            if before.iter().rfind(|&&deviation| deviation != 0) == Some(&-1) {
+                return true;
+            }
+            // Drift is never caught up at once, though jitter is, and never adds two slips in a row.
+            if near.iter().take(2).any(|&deviation| deviation == -1) {
+                return beat.post_interval_ns.is_none()
+                    && self
+                        .since_dither
+                        .is_some_and(|frames| frames < JITTERY_FRAMES);
+            }
+            if near.first() == Some(&1) {
+                return false;
             }
         }
         self.drift_predicts(rhythm, step, period_ns)
@@ -138,25 +160,10 @@ impl Slips {
     }
 }
 
-/// Judges a long hold by how far the holds around it stray from the rhythm, if they settle it.
-fn by_neighbours(before: &[i64], after: &[i64]) -> Option<bool> {
-    let strays = |deviations: &[i64]| {
-        deviations
-            .iter()
-            .copied()
-            .filter(|&deviation| deviation != 0)
-            .collect::<Vec<_>>()
-    };
-    let (earlier, later) = (strays(before), strays(after));
-    let all = [&earlier[..], &[1], &later[..]].concat();
-    let dithers = all.len() >= 3 && all.windows(2).all(|pair| pair[0] == -pair[1]);
-    if dithers || earlier.last() == Some(&-1) {
-        // Jitter at the edge of a refresh, or the way back from an early frame.
-        Some(true)
-    } else if after.first() == Some(&1) || after.iter().take(2).any(|&deviation| deviation == -1) {
-        // More than one slip's worth, or caught up at once: drift does neither.
-        Some(false)
-    } else {
-        None
-    }
+/// Whether a long hold is one of `count` or more that stray from the rhythm by turns, as they do when
+/// jitter meets the edge of a refresh.
+fn dithers(before: &[i64], after: &[i64], count: usize) -> bool {
+    let all = before.iter().chain(&[1]).chain(after);
+    let strays: Vec<i64> = all.copied().filter(|&deviation| deviation != 0).collect();
+    strays.len() >= count && strays.windows(2).all(|pair| pair[0] == -pair[1])
 }
