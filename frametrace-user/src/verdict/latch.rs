@@ -2,6 +2,8 @@
 
 /// A miss with more than a quarter of a period in hand must recur this often to move the latch point.
 const STRIKES: u32 = 3;
+/// A commit passes through a kernel worker, which is not equally quick each time.
+const JITTER_NS: i64 = 1_000_000;
 
 #[derive(Default)]
 pub struct Latch {
@@ -39,18 +41,20 @@ impl Latch {
                 self.least_lead_ns
                     .map_or(lead_ns, |least_ns| least_ns.min(lead_ns)),
             );
-        } else if had_room
-            && missed_lead_ns
-                < self
-                    .least_lead_ns
-                    .unwrap_or(i64::MAX)
-                    .min(self.period_ns / 2)
-        {
+        } else if had_room && missed_lead_ns < self.earliest_latch_ns() {
             self.strikes = self.strikes.saturating_add(1);
             if missed_lead_ns < self.period_ns / 4 || self.strikes >= STRIKES {
                 self.margin_ns = missed_lead_ns + 1;
             }
         }
+    }
+
+    /// The latch point is no earlier than a punctual frame was ready, give or take its own jitter.
+    fn earliest_latch_ns(&self) -> i64 {
+        let jitter_ns = JITTER_NS.min(self.period_ns / 16);
+        self.least_lead_ns
+            .map_or(i64::MAX, |least_ns| least_ns + jitter_ns)
+            .min(self.period_ns / 2)
     }
 
     /// How many vsyncs before `present_ns` could have shown work that was ready at `ready_ns`.

@@ -259,6 +259,19 @@ fn the_latch_point_is_learned_so_that_a_near_miss_is_not_the_displays_fault() {
 }
 
 #[test]
+fn one_lucky_frame_does_not_make_the_display_guilty_of_the_next_near_miss() {
+    let (mut scene, mut app) = game(60.0);
+    let close = Work {
+        sleep_ns: app.screen.period_ns * 60 - ms(0.65),
+        ..EASY
+    };
+    app.frame(&mut scene, close);
+    app.screen.latch_ns = ms(0.2);
+    app.frames(&mut scene, 3, close);
+    scene.judge().assert_smooth();
+}
+
+#[test]
 fn a_display_server_whose_clients_are_unseen_is_not_blamed_for_sleeping() {
     let mut scene = Scene::new();
     let screen = scene.screen(60.0);
