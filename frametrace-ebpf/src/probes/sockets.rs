@@ -73,14 +73,10 @@ pub fn owner_of_dma_buf(reservation: Address) -> u32 {
     client.map_or(0, |client| client.connection.pid)
 }
 
-#[fentry]
-fn socket_write(context: FEntryContext) -> u32 {
-    write(context.arg(0), context.arg(2), context.arg(3));
-    0
-}
-
+/// Not fentry, which is cheaper but can be preempted: while one client's long write stood
+/// interrupted, the kernel would skip this program for every other write on that CPU.
 #[kprobe]
-fn socket_write_kprobe(context: ProbeContext) -> u32 {
+fn socket_write(context: ProbeContext) -> u32 {
     write(
         argument(&context, 0),
         argument(&context, 2),

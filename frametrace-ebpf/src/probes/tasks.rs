@@ -1,5 +1,7 @@
 //! Who a thread is, and what it has been doing.
 
+use core::ffi::c_void;
+
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::helpers::{bpf_get_current_comm, bpf_get_current_uid_gid};
 use aya_ebpf::macros::{map, raw_tracepoint};
@@ -15,6 +17,7 @@ use crate::kernel::{
 };
 use crate::ring::{self, Framed};
 
+const PF_EXITING: u32 = 4;
 const PF_KTHREAD: u32 = 0x0020_0000;
 /// A process in use is described again this often, since its name and cgroup can change.
 const DESCRIBE_INTERVAL_NS: u64 = 2_000_000_000;
@@ -67,8 +70,17 @@ pub fn current_pid(caller: Caller, now_ns: u64) -> u32 {
         return thread.pid as u32;
     }
     let task = current_task();
-    let is_kernel = pid == 0
-        || has_feature(feature::LAYOUT) && read::<u32>(task, Field::TaskFlags) & PF_KTHREAD != 0;
+    let has_layout = has_feature(feature::LAYOUT);
+    let flags: u32 = if has_layout {
+        read(task, Field::TaskFlags)
+    } else {
+        0
+    };
+    // What is done in tidying up after a process, such as restoring the console, is the kernel's.
+    if flags & PF_EXITING != 0 {
+        return 0;
+    }
+    let is_kernel = pid == 0 || flags & PF_KTHREAD != 0;
     let pid = if is_kernel { 0 } else { pid };
     if is_kernel || describe(caller, now_ns, pid, task) {
         let thread = Thread {
@@ -164,9 +176,11 @@ fn task_exit(_: RawTracePointContext) -> u32 {
 }
 
 /// Run by userspace, with a thread id. Returns 1 if the thread still exists.
-#[raw_tracepoint]
-fn sample_thread(context: RawTracePointContext) -> u32 {
-    let tid = context.arg::<u64>(0) as u32;
+/// aya's attribute would discard that, so this and the next are declared by hand.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn sample_thread(context: *mut c_void) -> u32 {
+    let tid = RawTracePointContext::new(context).arg::<u64>(0) as u32;
     let Some(thread) = value(THREADS.get_ptr_mut(tid)) else {
         return 0;
     };
@@ -182,8 +196,9 @@ fn sample_thread(context: RawTracePointContext) -> u32 {
 }
 
 /// Run by userspace. Returns 1 if the layout is that of the running kernel.
-#[raw_tracepoint]
-fn check_layout(_: RawTracePointContext) -> u32 {
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn check_layout(_: *mut c_void) -> u32 {
     let task = current_task();
     let name: [u64; 2] = read(task, Field::TaskName);
     let true_name: [u64; 2] = zerocopy::transmute!(bpf_get_current_comm().unwrap_or_default());

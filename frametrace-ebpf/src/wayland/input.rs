@@ -7,7 +7,7 @@ use core::mem::take;
 use zerocopy::FromZeros;
 
 use super::Write;
-use super::framing::{Message, shape};
+use super::framing::{Message, is_object_id, shape};
 use crate::record::{InputDelivery, input_class, scroll};
 
 /// How long an input event may have waited in a stalled compositor.
@@ -75,8 +75,8 @@ pub struct Devices {
 
 #[inline(always)]
 fn is_recent(time_ms: u32, now_ms: u32) -> bool {
-    // Compositors may round up.
-    now_ms.wrapping_add(1).wrapping_sub(time_ms) < MAX_AGE_MS
+    // Compositors may round up. Just after boot, any small number would pass for a recent time.
+    now_ms.wrapping_add(1).wrapping_sub(time_ms) < MAX_AGE_MS && time_ms >= now_ms / 2
 }
 
 #[inline(always)]
@@ -196,6 +196,10 @@ impl Devices {
         };
         let finger = finger.wrapping_add(1);
         let is_down = message.shape() == TOUCH_DOWN;
+        // `wl_registry.global` can have the same shape, with text where the surface would be.
+        if is_down && !is_object_id(message.argument(2)) {
+            return;
+        }
         // A touch that the compositor cancels has no `up`, so a finger is not waited for for ever.
         let is_first = self.finger == 0 || time_ms.abs_diff(self.touch.last_ms) > TAKEOVER_MS;
         let is_followed = finger == self.finger || (is_down && is_first);

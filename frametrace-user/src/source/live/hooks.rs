@@ -175,11 +175,7 @@ pub const CLIENTS: Group = Group {
     hooks: &[
         skippable(hook(Entry, "socket_freed", &["unix_sock_destructor"])),
         skippable(hook(Entry, "socket_read", &["unix_stream_read_actor"])),
-        skippable(hook(
-            Entry,
-            "socket_write",
-            &["skb_copy_datagram_from_iter"],
-        )),
+        hook(Kprobe, "socket_write", &["skb_copy_datagram_from_iter"]),
     ],
 };
 

@@ -56,7 +56,27 @@ impl Invoker {
     }
 }
 
+/// A static binary cannot safely load the name service's modules, so it reads only the files.
+#[cfg(target_env = "gnu")]
+fn keep_lookups_to_files() {
+    use libc::{c_char, c_int};
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    // SAFETY: the arguments are C strings, and no other thread exists yet.
+    unsafe {
+        // A program with no dynamic loader has no base address for one.
+        if libc::getauxval(libc::AT_BASE) == 0 {
+            for database in [c"passwd", c"group", c"initgroups"] {
+                __nss_configure_lookup(database.as_ptr(), c"files".as_ptr());
+            }
+        }
+    }
+}
+
 fn account(uid: u32) -> Option<(OsString, OsString)> {
+    #[cfg(target_env = "gnu")]
+    keep_lookups_to_files();
     // SAFETY: the entry and its strings are valid until the next such call, and are copied at once.
     // No other thread exists yet.
     unsafe {
