@@ -67,6 +67,12 @@ impl Compositor {
         self.clocks.back().copied()
     }
 
+    /// The last reading before `time_ns`, and the first one from then on.
+    pub fn clocks_around(&self, time_ns: i64) -> [Option<ThreadClock>; 2] {
+        let next = self.clocks.partition_point(|clock| clock.time_ns < time_ns);
+        [next.wrapping_sub(1), next].map(|index| self.clocks.get(index).copied())
+    }
+
     /// When the serving thread began the stretch of work that ended at `end_ns` with `clock`.
     pub fn composition_start_ns(&self, end_ns: i64, clock: Option<ThreadClock>) -> i64 {
         let next = self.clocks.partition_point(|clock| clock.time_ns < end_ns);

@@ -177,6 +177,7 @@ impl Kms {
             },
             clients_unseen,
             main_clock,
+            main_clocks_around: [None; 2],
             latch_ns: composed_ns,
             composed_ns,
             tearing: event.tearing,

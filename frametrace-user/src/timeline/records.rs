@@ -92,6 +92,8 @@ pub struct KmsCommit {
     pub clients_unseen: bool,
     /// The clocks of the thread that serves clients, which need not be the one that commits.
     pub main_clock: Option<ThreadClock>,
+    /// The same thread when it was last heard from before the commit, and first after it.
+    pub main_clocks_around: [Option<ThreadClock>; 2],
     /// When composition began, as far as can be told.
     pub latch_ns: i64,
     /// When it ended: at the commit, unless the frame was queued for another thread to commit.

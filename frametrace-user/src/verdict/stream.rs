@@ -24,7 +24,8 @@ pub struct Mark {
     pub post_ns: Option<i64>,
     pub clock: Option<ThreadClock>,
     pub compositor_clock: Option<ThreadClock>,
-    pub committer_clock: Option<ThreadClock>,
+    /// Of the two threads that a queued frame may wait for: the committer, and the main one.
+    pub queue_clocks: [Option<ThreadClock>; 2],
     pub latch_ns: Option<i64>,
 }
 
@@ -38,7 +39,9 @@ impl Mark {
             post_ns: work.map(|work| work.post_ns),
             clock: work.and_then(|work| work.clock),
             compositor_clock: flip.commit.as_ref().and_then(|commit| commit.main_clock),
-            committer_clock: flip.commit.as_ref().and_then(|commit| commit.work.clock),
+            queue_clocks: flip.commit.as_ref().map_or([None; 2], |commit| {
+                [commit.work.clock, commit.main_clocks_around[0]]
+            }),
             latch_ns: flip.commit.as_ref().map(|commit| commit.latch_ns),
         }
     }

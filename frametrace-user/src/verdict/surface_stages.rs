@@ -27,8 +27,8 @@ pub struct Stages {
     queued_ns: i64,
     pub app: Option<Spent>,
     compositor: Option<Spent>,
-    /// The thread that commits, which may be another.
-    committer: Option<Spent>,
+    /// The threads that a queued frame may wait for.
+    queue_threads: [Option<Spent>; 2],
 }
 
 impl Shown<'_> {
@@ -51,7 +51,14 @@ impl Shown<'_> {
             queued_ns,
             app: Spent::between(previous.clock, offer.work.clock, gate_ns),
             compositor: Spent::between(previous.compositor_clock, self.commit.main_clock, 0),
-            committer: Spent::between(previous.committer_clock, self.commit.work.clock, 0),
+            queue_threads: [
+                Spent::between(previous.queue_clocks[0], self.commit.work.clock, 0),
+                Spent::between(
+                    previous.queue_clocks[1],
+                    self.commit.main_clocks_around[1].or(self.commit.main_clocks_around[0]),
+                    0,
+                ),
+            ],
         }
     }
 
@@ -83,7 +90,7 @@ pub struct Usual {
     queued: Recent,
     app: UsualSpent,
     compositor: UsualSpent,
-    committer: UsualSpent,
+    queue_threads: [UsualSpent; 2],
     /// The surface's latch point, as of its last on-time frame.
     pub latch_offset_ns: Option<i64>,
 }
@@ -113,10 +120,14 @@ impl Usual {
         self.unread.push(stages.unread_ns);
         self.latch_wait.push(stages.latch_wait_ns);
         self.queued.push(stages.queued_ns);
-        stages
-            .committer
-            .into_iter()
-            .for_each(|spent| self.committer.push(spent));
+        for (usual, spent) in self
+            .queue_threads
+            .iter_mut()
+            .zip(stages.queue_threads)
+            .filter(|_| stages.queued_ns > 0)
+        {
+            spent.into_iter().for_each(|spent| usual.push(spent));
+        }
         stages
             .app
             .into_iter()
@@ -247,12 +258,15 @@ impl Usual {
         let excess_ns = gate_late_ns + held_ns;
         // A compositor sleeps most of the time, so its sleep counts only where nothing else can
         // account for the delay.
-        let (spent, usual) = match self.queue_excess_ns(stages, setting.period_ns) * 2 > excess_ns {
-            true => (stages.committer, &self.committer),
-            false => (stages.compositor, &self.compositor),
+        let growth = if self.queue_excess_ns(stages, setting.period_ns) * 2 > excess_ns {
+            let threads = self.queue_threads.iter().zip(stages.queue_threads);
+            threads
+                .filter_map(|(usual, spent)| Some(usual.growth(spent?)))
+                .max_by_key(Spent::busy_ns)
+        } else {
+            stages.compositor.map(|spent| self.compositor.growth(spent))
         };
-        let growth = spent.map(|spent| {
-            let growth = usual.growth(spent);
+        let growth = growth.map(|growth| {
             let overran = shown.composition_overran(setting.period_ns);
             let unexplained_ns = excess_ns
                 - growth.busy_ns().max(0)
