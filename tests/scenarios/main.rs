@@ -9,4 +9,5 @@ mod load;
 mod packaging;
 mod privacy;
 mod support;
+mod top;
 mod verdicts;

@@ -61,10 +61,12 @@ fn write_subject(subject: &Subject, out: &mut dyn Write) -> io::Result<()> {
     };
     writeln!(out, "\n{}{active}", printable(&subject.name))?;
     let mut table = Table::new(&["", "BEFORE", "AFTER", "CHANGE", ""]);
-    subject
-        .figures
-        .iter()
-        .for_each(|change| table.push(cells(change)));
+    for change in &subject.figures {
+        // Every kind of trouble that neither run had would bury the rest.
+        if (change.before, change.after) != (Some(0.0), Some(0.0)) {
+            table.push(cells(change));
+        }
+    }
     let mut lines = table.lines().into_iter();
     lines.try_for_each(|line| writeln!(out, "  {line}"))
 }

@@ -154,11 +154,7 @@ fn details(report: &Report, hitch: &HitchReport) -> Vec<String> {
             words::process_names(report, &victims).join(", ")
         ));
     }
-    let phase = words::longest_phase(hitch).map(|phase| format!("longest phase: {phase}; "));
-    details.push(format!(
-        "{}check {}",
-        phase.unwrap_or_default(),
-        hitch.check
-    ));
+    details.extend(words::longest_phase(hitch).map(|phase| format!("longest phase: {phase}")));
+    details.push(format!("check {}", hitch.check));
     details
 }

@@ -1,6 +1,6 @@
 //! The sentences that the text report and the page share. None of them is escaped yet.
 
-use crate::model::{Phase, Role};
+use crate::model::{Cause, Phase, Role};
 use crate::stats::budget::Outcome;
 use crate::stats::figure;
 use crate::stats::report::{
@@ -28,7 +28,12 @@ pub(crate) fn phase_name(phase: Phase) -> &'static str {
 
 pub(crate) fn longest_phase(hitch: &HitchReport) -> Option<String> {
     let (phase, duration_ms) = hitch.longest_phase.zip(hitch.longest_phase_ms)?;
-    Some(format!("{}, {duration_ms:.1} ms", phase_name(phase)))
+    let how = match (phase, hitch.cause) {
+        (Phase::AppCpu | Phase::Composition, Cause::Blocked) => " (asleep)",
+        (Phase::AppCpu | Phase::Composition, Cause::Starved) => " (waiting for a CPU)",
+        _ => "",
+    };
+    Some(format!("{}{how}, {duration_ms:.1} ms", phase_name(phase)))
 }
 
 /// The first few by name, and how many more there are.
@@ -174,9 +179,7 @@ fn margin_remark(display: &DisplayReport) -> Option<String> {
         .margin_ms
         .zip(display.figures.deadline_misses)?;
     let is_tight = display.refresh_hz.is_some_and(|hz| margin.p5 < 150.0 / hz);
-    let latch = display
-        .latch_margin_ms
-        .filter(|&latch_ms| latch_ms >= 0.005);
+    let latch = display.latch_margin_ms.filter(|&latch_ms| latch_ms >= 0.05);
     let latch = latch.map(|latch_ms| format!("; latch point {latch_ms:.2} ms before vsync"));
     (misses > 0 || is_tight).then(|| {
         format!(

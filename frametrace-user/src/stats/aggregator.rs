@@ -282,7 +282,8 @@ impl Aggregator {
                 let found = patterns::find(&hitches, period_ns, tally.active_vsyncs());
                 report.patterns.extend(found);
             }
-            let blind_spot = coverage::blind_spot(&tally.display, &display);
+            let blind_spot =
+                coverage::blind_spot(&tally.display, &display, self.selection.is_excerpt());
             report.warnings.extend(blind_spot);
             report.displays.push(display);
         }

@@ -139,11 +139,16 @@ impl CoverageTally {
 }
 
 /// Why a display's figures are missing, if any are.
-pub(super) fn blind_spot(display: &Display, report: &DisplayReport) -> Option<String> {
+pub(super) fn blind_spot(
+    display: &Display,
+    report: &DisplayReport,
+    is_excerpt: bool,
+) -> Option<String> {
     let gap = match (report.vblanks, report.figures.frames) {
         _ if !display.has_vblank && report.hitches.is_none() => {
             "missed vsyncs: its driver has no vblank, so only frame times are known"
         }
+        (_, None) if is_excerpt => "any frame in the chosen time",
         (None, None) => {
             "its frames: the hooks were attached but never fired. Either nothing was drawn or the \
              driver reports nothing; `frametrace doctor` tells which"
@@ -162,17 +167,19 @@ pub(super) fn blind_spot(display: &Display, report: &DisplayReport) -> Option<St
 
 pub(super) fn notes(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
-    for display in &report.displays {
-        if display
+    let is_rough = |display: &&DisplayReport| {
+        display
             .timestamps
             .is_some_and(|from| from != Timestamps::Driver)
-        {
-            notes.push(format!(
-                "{}: vblank timestamps are the interrupt's, not the driver's, and may be a \
-                 fraction of a millisecond off",
-                display.name
-            ));
-        }
+    };
+    let rough = report.displays.iter().filter(is_rough);
+    let rough: Vec<&str> = rough.map(|display| display.name.as_str()).collect();
+    if !rough.is_empty() {
+        notes.push(format!(
+            "{}: vblank timestamps are the interrupt's, not the driver's, and may be a fraction \
+             of a millisecond off",
+            rough.join(", ")
+        ));
     }
     let mut names = report.processes.iter().map(|process| &process.name);
     if names.any(|name| name == "Xwayland") {

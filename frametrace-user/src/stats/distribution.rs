@@ -139,6 +139,16 @@ impl Distribution {
     }
 }
 
+impl FromIterator<u64> for Distribution {
+    fn from_iter<I: IntoIterator<Item = u64>>(durations_ns: I) -> Self {
+        let mut distribution = Self::default();
+        for duration_ns in durations_ns {
+            distribution.add(duration_ns);
+        }
+        distribution
+    }
+}
+
 /// Ascending values, each with the number of samples up to and including it. Never empty.
 struct Ranked {
     steps: Vec<(f64, u64)>,
@@ -160,11 +170,13 @@ impl Ranked {
         (self.at(self.count.div_ceil(2)) + self.at(self.count / 2 + 1)) / 2.0
     }
 
-    /// A quarter of the range of values within two standard deviations of the quantile's rank.
+    /// Half the way to the farther of the values that rank two standard deviations away.
     fn standard_error(&self, quantile: f64) -> f64 {
         let rank = self.count as f64 * quantile;
         let reach = 2.0 * (rank * (1.0 - quantile)).sqrt();
-        (self.at((rank + reach).ceil() as u64) - self.at((rank - reach) as u64)) / 4.0
+        let [low, middle, high] =
+            [(rank - reach).floor(), rank, rank + reach].map(|rank| self.at(rank.ceil() as u64));
+        (high - middle).max(middle - low) / 2.0
     }
 }
 

@@ -23,7 +23,10 @@ impl MarginDrift {
     pub fn add(&mut self, frame: &Frame) -> Option<f64> {
         let (present_ns, margin_ns) = frame.present_ns.zip(frame.margin_ns)?;
         if frame.is_janky() {
-            let drift = self.drift_to(margin_ns as f64);
+            let drift = self.drift_to(
+                margin_ns as f64,
+                frame.display.period_ns.unwrap_or(0) as f64,
+            );
             self.samples.clear();
             return drift;
         }
@@ -36,7 +39,7 @@ impl MarginDrift {
         None
     }
 
-    fn drift_to(&self, late_margin_ns: f64) -> Option<f64> {
+    fn drift_to(&self, late_margin_ns: f64, period_ns: f64) -> Option<f64> {
         let (first_ns, last_ns) = (self.samples.front()?.0, self.samples.back()?.0);
         if self.samples.len() < LEAST_SAMPLES || last_ns <= first_ns {
             return None;
@@ -58,7 +61,8 @@ impl MarginDrift {
         let fall = -slope * duration_ns;
         let final_margin = mean_margin + slope * (duration_ns - mean_time);
         // A miss far below the line has some other cause, however the margin was moving.
-        let is_on_the_line = final_margin - late_margin_ns <= 5.0 * noise + fall / 4.0;
+        let is_on_the_line =
+            final_margin - late_margin_ns <= (5.0 * noise + fall / 4.0).min(period_ns / 5.0);
         let is_real = fall >= LEAST_FALL_NS && -slope > CONFIDENCE * noise / time_spread.sqrt();
         (is_real && is_on_the_line).then(|| rounded(-slope * 1e3))
     }

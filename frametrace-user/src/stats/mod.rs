@@ -13,6 +13,7 @@ mod frames;
 mod input;
 mod patterns;
 mod process;
+pub(crate) mod recent;
 mod refresh;
 pub mod report;
 mod selection;

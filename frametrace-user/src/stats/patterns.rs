@@ -103,7 +103,7 @@ fn periodic(hitches: &[&PlacedHitch], period_ns: u64) -> Option<Pattern> {
     pattern(PatternKind::Periodic { period_ms }, hitches, summary)
 }
 
-/// The moment from which hitches are at least ten times as frequent as before.
+/// The moment after which two thirds of the hitches come, at least ten times as often as before.
 fn onset(hitches: &[&PlacedHitch], period_ns: u64, active_vsyncs: u64) -> Option<Pattern> {
     let total = active_vsyncs as f64;
     let vsyncs_per_second = 1e9 / period_ns as f64;
@@ -115,10 +115,11 @@ fn onset(hitches: &[&PlacedHitch], period_ns: u64, active_vsyncs: u64) -> Option
     let candidates = hitches.iter().enumerate().filter_map(|(earlier, hitch)| {
         let later = hitches.len() - earlier;
         let calm = hitch.active_vsyncs_before as f64;
-        let troubled = (total - calm).max(1.0);
+        let troubled = (total - calm).max(vsyncs_per_second);
         let is_tenfold = later as f64 / troubled >= 10.0 * earlier as f64 / calm;
         let evidence = fit(earlier, calm) + fit(later, troubled) - fit(hitches.len(), total);
-        (calm >= least_calm && later >= LEAST_HITCHES && is_tenfold).then_some((earlier, evidence))
+        (calm >= least_calm && later >= LEAST_HITCHES.max(2 * earlier) && is_tenfold)
+            .then_some((earlier, evidence))
     });
     let (earlier, evidence) = candidates.max_by(|left, right| left.1.total_cmp(&right.1))?;
     let later = &hitches[earlier..];

@@ -21,7 +21,7 @@ impl Selection {
     /// Whether a finding is on a chosen display and within the chosen time. Processes are chosen
     /// apart from this, because a display's own figures stay whole whoever drives it.
     pub fn admits(&self, finding: &Finding, trace_start_ns: u64) -> bool {
-        if self.displays.is_empty() && self.from_ns == 0 && self.to_ns.is_none() {
+        if self.displays.is_empty() && !self.is_excerpt() {
             return true;
         }
         let overlaps = |start_ns: u64, end_ns: u64| {
@@ -51,6 +51,11 @@ impl Selection {
             }
             _ => true,
         }
+    }
+
+    /// Whether it leaves out some of the time.
+    pub fn is_excerpt(&self) -> bool {
+        self.from_ns > 0 || self.to_ns.is_some()
     }
 
     pub fn has_display(&self, display: &Display) -> bool {

@@ -12,6 +12,7 @@
  * @property {number | null} margin
  * @property {number | null} input
  * @property {number[] | null} phases
+ * @property {number} overdue How long after its deadline it began.
  * @property {number} height
  *
  * @typedef {{title: string, subtitle: string, isDisplay: boolean, periodUs: number | null}} TrackData
@@ -197,7 +198,9 @@ export function drawTrack(track, scene) {
       pen.fillRect(left - 3, 0, thickness + 6, height - AXIS);
     }
     pen.globalAlpha = frame.missed || frame === scene.selected ? 1 : 0.72;
-    let base = 0;
+    let base = frame.overdue;
+    pen.fillStyle = scene.colour("overdue");
+    pen.fillRect(left, y(base), thickness, y(0) - y(base));
     for (const [phase, duration] of (frame.phases ?? [frame.height]).entries()) {
       if (duration === 0) continue;
       pen.fillStyle = scene.colour(frame.phases ? `phase-${phase}` : frame.missed ? "bad" : "phase-4");
@@ -209,13 +212,15 @@ export function drawTrack(track, scene) {
       pen.fillStyle = scene.colour(frame.missed ? "bad" : "unknown");
       pen.fill(new Path2D(`M${middle} ${y(base) - 2} l-4 -7 h8 z`));
     } else if (frame.flags & DROPPED) {
-      pen.fillStyle = scene.colour("text");
-      pen.fillRect(middle - 1, height - AXIS - 5, 2, 5);
+      pen.fillStyle = scene.colour("muted");
+      pen.fillRect(Math.floor(middle), height - AXIS - 5, 1, 5);
     }
     if (frame.allowed !== null) {
-      if (left - lineEnd > 2 && frame.interval === null) deadline.moveTo(left, y(frame.allowed));
-      else deadline.lineTo(left, y(frame.allowed));
-      deadline.lineTo(right, y(frame.allowed));
+      const level = y(Math.max(0, frame.allowed));
+      // The line runs on through a film's holds and a short hitch, but not through a pause.
+      if (left - lineEnd > 2 + 8 * (right - left)) deadline.moveTo(left, level);
+      else deadline.lineTo(lineEnd, level);
+      deadline.lineTo(right, level);
       lineEnd = right;
     }
   }

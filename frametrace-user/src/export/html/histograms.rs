@@ -16,6 +16,7 @@ const LEAST_BARS: i64 = 12;
 /// Times are counted in steps of this size, up to a second either way.
 const STEP_NS: i64 = 250_000;
 const MOST_STEPS: i64 = 4000;
+const REACH_STEPS: i64 = 340;
 const MOST_MISSED: i64 = 11;
 
 type Counts = BTreeMap<i64, u64>;
@@ -78,25 +79,41 @@ fn time_bars(counts: &Counts) -> Vec<Bar> {
     let (Some(&first), Some(&last)) = (counts.keys().next(), counts.keys().next_back()) else {
         return Vec::new();
     };
-    let widths = [1, 2, 4, 8, 20, 40, 80, 200].into_iter();
+    // One freeze must not squeeze all other frames into one bar.
+    let commonest = counts
+        .iter()
+        .max_by_key(|step| step.1)
+        .map_or(0, |step| *step.0);
+    let (first, last) = (
+        first.max(commonest - REACH_STEPS),
+        last.min(commonest + REACH_STEPS),
+    );
+    let widths = [1, 2, 4, 8, 20].into_iter();
     let mut fitting = widths.filter(|width| (last - first) / width < MOST_BARS);
-    let width = fitting.next().unwrap_or(400);
+    let width = fitting.next().unwrap_or(40);
     let (first, last) = (first.div_euclid(width), last.div_euclid(width));
     let padding = (LEAST_BARS - (last - first)).max(0) / 2;
     let (first, last) = ((first - padding).max(first.min(0)), last + padding);
     let label_every = if last - first > 20 { 5 } else { 4 };
     let in_ms = |bar: i64| (bar * width * STEP_NS) as f64 / 1e6;
-    let bars = (first..=last).map(|bar| Bar {
-        axis_label: match bar % label_every {
-            0 => in_ms(bar).to_string(),
-            _ => String::new(),
-        },
-        range: format!("{} to {} ms", in_ms(bar), in_ms(bar + 1)),
-        frames: counts
-            .range(bar * width..(bar + 1) * width)
-            .map(|step| step.1)
-            .sum(),
-        is_bad: bar < 0,
+    let bars = (first..=last).map(|bar| {
+        let (from, to) = (bar * width, (bar + 1) * width);
+        let (steps, range) = match bar {
+            _ if bar == first => (i64::MIN..to, format!("under {} ms", in_ms(bar + 1))),
+            _ if bar == last => (from..i64::MAX, format!("{} ms or more", in_ms(bar))),
+            _ => (from..to, format!("{} to {} ms", in_ms(bar), in_ms(bar + 1))),
+        };
+        let is_labelled = bar % label_every == 0;
+        Bar {
+            axis_label: if is_labelled {
+                in_ms(bar).to_string()
+            } else {
+                String::new()
+            },
+            range,
+            frames: counts.range(steps).map(|step| step.1).sum(),
+            is_bad: bar < 0,
+        }
     });
     bars.collect()
 }

@@ -87,7 +87,7 @@ impl Html {
                 .rev()
                 .fold(0, |bits, &flag| bits << 1 | u8::from(flag)),
             frame.interval_ns.map(micro),
-            allowed_ns.map(|(due_ns, start_ns)| micro(due_ns.saturating_sub(start_ns))),
+            allowed_ns.map(|(due_ns, start_ns)| due_ns.wrapping_sub(start_ns).cast_signed() / 1000),
             frame.margin_ns.map(|margin_ns| margin_ns / 1000),
             latency.map(|latency| micro(latency.latency_ns)),
             frame.phases.map(|phases| phases.durations_ns.map(micro)),

@@ -70,8 +70,9 @@ function readTracks() {
   const rows = JSON.parse(byId("frames").textContent ?? "");
   for (const [index, time, id, missed, flags, interval, allowed, margin, input, phases] of rows) {
     const track = all[index];
-    const height = phases?.reduce((sum, duration) => sum + duration) ?? interval ?? 0;
-    const frame = { track, time, id, missed, flags, interval, allowed, margin, input, phases, height };
+    const overdue = Math.max(0, -(allowed ?? 0));
+    const height = overdue + (phases?.reduce((sum, duration) => sum + duration) ?? interval ?? 0);
+    const frame = { track, time, id, missed, flags, interval, allowed, margin, input, phases, overdue, height };
     track.frames.push(frame);
     if (missed) {
       track.janky++;
@@ -172,6 +173,7 @@ function frameFacts(frame) {
   ]);
   const remarks = REMARKS.filter(([flag]) => frame.flags & flag).map(([, remark]) => remark);
   return facts("times", [
+    [element("span", "", swatch("overdue"), "overdue when it began"), inMs(frame.overdue || null)],
     ...phases,
     ["since the frame before", inMs(frame.interval)],
     ["deadline margin", inMs(frame.margin)],
@@ -202,7 +204,7 @@ function select(frame, hitch) {
       ["Why", hitch.why],
       ["Longest", hitch.phase],
       ["Victims", hitch.victims],
-      ["Check", hitch.check],
+      ["Check", hitch.check.replaceAll("`", "")],
     ];
     byId("detail").append(facts("", rows));
   }
@@ -351,11 +353,12 @@ function addLegend() {
   const phases = data.phases.map((name, phase) => [swatch(`phase-${phase}`), name, any((f) => f.phases?.[phase])]);
   /** @type {typeof phases} */
   const others = [
+    [swatch("overdue"), "overdue when it began", any((frame) => frame.overdue)],
     [swatch("phase-4"), "time since the flip before", !any((frame) => frame.phases)],
     [mark("━", "good"), "deadline", any((frame) => frame.allowed)],
     [mark("▼", "bad"), "janky", jankyFrames.size > 0],
     [mark("▼", "unknown"), "scroll jank", any((frame) => frame.flags & SCROLL_JANK && !frame.missed)],
-    [mark("╹", "text"), "dropped", any((frame) => frame.flags & DROPPED)],
+    [mark("╹", "muted"), "dropped", any((frame) => frame.flags & DROPPED)],
   ];
   for (const [symbol, name, isUsed] of [...phases, ...others]) {
     if (isUsed) byId("legend").append(element("li", "", symbol, name));

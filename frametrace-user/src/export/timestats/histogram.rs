@@ -121,6 +121,22 @@ impl JankCounters {
         }
     }
 
+    pub fn remove(&mut self, part: &Self) {
+        for (counter, part) in [
+            (&mut self.timeline, part.timeline),
+            (&mut self.janky, part.janky),
+            (&mut self.long_cpu, part.long_cpu),
+            (&mut self.long_gpu, part.long_gpu),
+            (&mut self.display, part.display),
+            (&mut self.app, part.app),
+            (&mut self.scheduling, part.scheduling),
+            (&mut self.prediction_error, part.prediction_error),
+            (&mut self.stuffing, part.stuffing),
+        ] {
+            *counter = (*counter - part).max(0);
+        }
+    }
+
     /// A counter as an atom carries it: unset if no frame could be judged.
     pub fn known(&self, counter: i32) -> Option<i32> {
         (self.timeline > 0).then_some(counter)

@@ -33,6 +33,7 @@ pub struct TimeStats {
     now_ns: u64,
     /// The displays that are on, with their refresh rates in whole hertz.
     lit_displays: BTreeMap<u32, Option<u32>>,
+    last_compositor: Option<u64>,
     global: Global,
     layers: BTreeMap<(Slice, u64), Layer>,
 }
@@ -166,6 +167,13 @@ impl TimeStats {
         if frame.kind == FrameKind::Display {
             self.global.add_display_frame(frame, slice);
         }
+        if let Some(compositor) = frame
+            .process
+            .as_ref()
+            .filter(|_| frame.role == Role::Compositor)
+        {
+            self.retract_layers(compositor.key);
+        }
         let Some(process) = owner.filter(|_| self.selection.has_frame(frame)) else {
             return;
         };
@@ -184,6 +192,21 @@ impl TimeStats {
             }
             layer.vote_fps = vote_fps;
             layer.add(frame);
+        }
+    }
+
+    /// A compositor passes for an app until its first client is seen, but it is no layer.
+    fn retract_layers(&mut self, process_key: u64) {
+        if self.last_compositor.replace(process_key) == Some(process_key) {
+            return;
+        }
+        let is_its = |key: &(Slice, u64), layer: &mut Layer| {
+            key.1 == process_key && layer.late_acquires.is_none()
+        };
+        for ((slice, _), layer) in self.layers.extract_if(.., is_its) {
+            if let Some(stats) = self.global.slices.get_mut(&slice) {
+                stats.jank.remove(&layer.jank);
+            }
         }
     }
 

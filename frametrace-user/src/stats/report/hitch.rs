@@ -79,8 +79,10 @@ impl HitchReport {
 fn summary(hitch: &Hitch, sustained_fps: Option<f64>) -> String {
     let blame = &hitch.blame;
     let mut text = match (blame.culprit.as_deref(), blame.culprit_role) {
-        (Some(culprit), Role::Compositor) => format!("compositor {}: ", ProcessName::from(culprit)),
-        (Some(culprit), Role::App) => format!("{}: ", ProcessName::from(culprit)),
+        (Some(culprit), Role::Compositor) if !culprit.name.contains("compositor") => {
+            format!("compositor {}: ", ProcessName::from(culprit))
+        }
+        (Some(culprit), _) => format!("{}: ", ProcessName::from(culprit)),
         (None, _) if blame.cause == Cause::Display => "the display: ".to_owned(),
         (None, _) => "culprit unknown: ".to_owned(),
     };
@@ -121,6 +123,7 @@ fn summary(hitch: &Hitch, sustained_fps: Option<f64>) -> String {
         (hitch.freeze, "; a freeze"),
         (hitch.after_idle, "; just after idle"),
         (blame.evidence == Evidence::Inferred, " (inferred)"),
+        (blame.evidence == Evidence::Measured, " (measured)"),
     ] {
         if applies {
             text += remark;

@@ -1,0 +1,233 @@
+//! Lays out `top`: displays and apps, a graph of the selected one, and the latest hitches.
+
+use std::cmp::Reverse;
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table, TableState};
+
+use super::feed::Status;
+use super::graph;
+use crate::export::{printable, words};
+use crate::stats::recent::{Recent, Stream, StreamId};
+use crate::stats::{figure, seconds};
+
+const MOST_ALERTS: usize = 3;
+const NAME_WIDTH: u16 = 18;
+/// In the order in which they are kept as the terminal narrows.
+const COLUMNS: [&str; 10] = [
+    "FPS",
+    "P50 MS",
+    "P99 MS",
+    "JANKY",
+    "HITCHES",
+    "INPUT MS",
+    "SCROLL JANK",
+    "MISSED",
+    "DROPPED",
+    "MAX MS",
+];
+
+#[derive(Default)]
+pub(super) struct Screen {
+    selected: Option<StreamId>,
+    table: TableState,
+}
+
+/// Displays, then the processes that caused the most hitches.
+fn ranked(recent: &Recent) -> Vec<(StreamId, &Stream)> {
+    let mut streams: Vec<_> = recent.streams.iter().map(|(&id, it)| (id, it)).collect();
+    streams.sort_by_key(|(_, it)| it.process.as_ref().map(|_| Reverse(it.hitches)));
+    streams
+}
+
+fn panel(title: &str) -> Block<'static> {
+    let block = Block::bordered().border_type(BorderType::Rounded);
+    let title = Span::styled(format!(" {} ", printable(title)), Style::reset().bold());
+    let block = block.border_style(Style::new().dark_gray()).title(title);
+    block.padding(Padding::horizontal(1))
+}
+
+impl Screen {
+    /// Until a key chooses, the graph follows the worst culprit.
+    fn selected_index(&self, streams: &[(StreamId, &Stream)]) -> usize {
+        let chosen = streams.iter().position(|row| Some(row.0) == self.selected);
+        let is_culprit =
+            |it: &Stream| it.process.is_some() && it.hitches > 0 && !it.samples.is_empty();
+        let culprit = streams.iter().position(|row| is_culprit(row.1));
+        chosen.or(culprit).unwrap_or(0)
+    }
+
+    pub fn select(&mut self, recent: &Recent, step: isize) {
+        let streams = ranked(recent);
+        let index = self.selected_index(&streams).saturating_add_signed(step);
+        self.selected = streams.get(index).or(streams.last()).map(|row| row.0);
+    }
+
+    pub fn draw(&mut self, frame: &mut Frame, recent: &Recent, status: &Status) {
+        let (streams, alerts) = (ranked(recent), alerts(recent));
+        let height = frame.area().height;
+        let [title, alert_area, table, graph_area, hitches, help] = Layout::vertical([
+            Constraint::Length(1),
+            Constraint::Length(alerts.len() as u16),
+            Constraint::Length((streams.len().max(1) as u16 + 3).min(height * 2 / 5)),
+            Constraint::Length((height * 2 / 5).min(14)),
+            Constraint::Fill(1),
+            Constraint::Length(1),
+        ])
+        .areas(frame.area());
+
+        let elapsed = seconds(recent.now_ns.saturating_sub(recent.start_ns));
+        let heading = [
+            " frametrace ".bold().reversed(),
+            format!("  {}  +{elapsed:.1} s", status.text).into(),
+        ];
+        frame.render_widget(Line::from_iter(heading), title);
+        frame.render_widget(Paragraph::new(alerts), alert_area);
+        let selected = self.selected_index(&streams);
+        self.table.select(Some(selected));
+        self.draw_table(frame, table, &streams, recent.now_ns);
+        if let Some((_, stream)) = streams.get(selected) {
+            let block = panel(&format!("Frame time of {}", stream.title()));
+            graph::draw(frame, block.inner(graph_area), stream);
+            frame.render_widget(block, graph_area);
+        }
+        draw_hitches(frame, hitches, recent);
+        let playback_keys = if status.is_playback {
+            "   space pause   + - speed"
+        } else {
+            ""
+        };
+        frame.render_widget(format!(" q quit   ↑ ↓ select{playback_keys}").dim(), help);
+    }
+
+    fn draw_table(
+        &mut self,
+        frame: &mut Frame,
+        area: Rect,
+        streams: &[(StreamId, &Stream)],
+        now_ns: u64,
+    ) {
+        let block = panel("Displays and apps");
+        if streams.is_empty() {
+            let waiting = Paragraph::new("No display has been seen yet.".dim());
+            return frame.render_widget(waiting.block(block), area);
+        }
+        let cells: Vec<_> = streams.iter().map(|row| cells(row.1, now_ns)).collect();
+        let width = |column: usize| COLUMNS[column].len().max(5) as u16;
+        let mut room = block.inner(area).width.saturating_sub(NAME_WIDTH);
+        let columns: Vec<usize> = (0..COLUMNS.len())
+            .filter(|&column| cells.iter().any(|row| row[column].is_some()))
+            .take_while(|&column| {
+                room.checked_sub(width(column) + 2)
+                    .map(|rest| room = rest)
+                    .is_some()
+            })
+            .collect();
+        let rows = streams.iter().zip(&cells).map(|((_, stream), cells)| {
+            let cell = |&column: &usize| cells[column].clone().unwrap_or("-".dim());
+            let figures = columns.iter().map(cell).map(Span::into_right_aligned_line);
+            Row::new([name(stream)].into_iter().chain(figures))
+        });
+        let headings = columns
+            .iter()
+            .map(|&column| Line::from(COLUMNS[column]).right_aligned());
+        let widths = columns
+            .iter()
+            .map(|&column| Constraint::Length(width(column)));
+        let table = Table::new(rows, [Constraint::Fill(1)].into_iter().chain(widths))
+            .header(Row::new([Line::from("NAME")].into_iter().chain(headings)).dim())
+            .column_spacing(2)
+            .row_highlight_style(Style::new().reversed())
+            .block(block);
+        frame.render_stateful_widget(table, area, &mut self.table);
+    }
+}
+
+fn name(stream: &Stream) -> Line<'static> {
+    let (display, title) = (&stream.display, printable(&stream.title()).into_owned());
+    let (title, remark) = match (&stream.process, display.period_ns) {
+        (Some(_), _) => (title.into(), words::role_name(stream.role).to_owned()),
+        (None, _) if !display.active => (title.bold(), "off".to_owned()),
+        (None, _) if !display.has_vblank => (title.bold(), "no vblank: cannot see jank".to_owned()),
+        (None, Some(period_ns @ 1..)) => (
+            title.bold(),
+            format!("{} Hz", figure(1e9 / period_ns as f64)),
+        ),
+        (None, _) => (title.bold(), String::new()),
+    };
+    Line::from_iter([title, format!(" {remark}").dim()])
+}
+
+fn cells(stream: &Stream, now_ns: u64) -> [Option<Span<'static>>; COLUMNS.len()] {
+    let tenths = |value: f64| Span::from(format!("{value:.1}"));
+    let count = |count: u64| match count {
+        0 => Span::from("0"),
+        _ => count.to_string().red(),
+    };
+    let (times, judged) = (stream.frame_times(), stream.janky_frames);
+    let has_frames = !stream.samples.is_empty();
+    let input = stream.input_latency().map(|(latency, is_lower_bound)| {
+        let bound = if is_lower_bound { "≥" } else { "" };
+        format!("{bound}{:.1}", latency.p50).into()
+    });
+    [
+        stream
+            .fps(now_ns)
+            .map(tenths)
+            .or(has_frames.then(|| "idle".dim())),
+        times.map(|times| tenths(times.p50)),
+        times.map(|times| tenths(times.p99)),
+        judged.map(count),
+        (judged.is_some() || stream.hitches > 0).then(|| count(stream.hitches)),
+        input,
+        stream
+            .scroll
+            .janky_percent()
+            .map(|share| format!("{share}%").into()),
+        judged.map(|_| count(stream.missed_vsyncs)),
+        has_frames.then(|| stream.dropped_frames.to_string().into()),
+        times.map(|times| tenths(times.max)),
+    ]
+}
+
+fn alerts(recent: &Recent) -> Vec<Line<'static>> {
+    let stalls = recent.hanging.values().map(|stall| {
+        let lasted = seconds(recent.now_ns.saturating_sub(stall.start_ns));
+        let name = printable(&stall.display.name);
+        format!(" {name} is stalled: a commit has hung for {lasted:.1} s")
+            .red()
+            .bold()
+    });
+    let lost = (recent.lost_events > 0).then(|| {
+        let events = words::count(recent.lost_events, "event", "events");
+        format!(" at least {events} lost; the frames of that time are not judged").yellow()
+    });
+    let warnings = recent
+        .warnings
+        .iter()
+        .map(|text| format!(" {}", printable(text)).yellow());
+    let alerts = stalls.chain(lost).chain(warnings).take(MOST_ALERTS);
+    alerts.map(Line::from).collect()
+}
+
+fn draw_hitches(frame: &mut Frame, area: Rect, recent: &Recent) {
+    let lines = recent.hitches.iter().map(|hitch| {
+        Line::from_iter([
+            format!("{:>10}", format!("+{:.3} s", hitch.at_seconds)).dim(),
+            format!("{:>3} missed  ", hitch.missed_vsyncs).red(),
+            printable(&hitch.summary).into_owned().into(),
+        ])
+    });
+    let mut lines: Vec<Line> = lines.collect();
+    if lines.is_empty() {
+        let has_verdicts = recent.streams.values().any(|it| it.janky_frames.is_some());
+        lines.push(match has_verdicts {
+            true => "None so far.".green().into(),
+            false => "No frame has been judged yet.".dim().into(),
+        });
+    }
+    frame.render_widget(Paragraph::new(lines).block(panel("Latest hitches")), area);
+}
