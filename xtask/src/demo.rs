@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::lab::{Guest, Kernel};
+use crate::lab::{Guest, Kernel, Output};
 
 const SCRIPT: &str = r#"
 start_weston
@@ -13,9 +13,14 @@ frametrace capture --record demo.ftr --output report.txt -- \
     client --name stuttering-app --no-feedback frames=60 faults=6:spin,sleep,starve frames=60
 "#;
 
+/// Leaves `demo.ftr`, and its live report in `report.txt`.
+pub fn trace() -> Result<Output> {
+    Guest::new("demo", Kernel::Newest).run(SCRIPT)
+}
+
 pub fn run() -> Result<()> {
     eprintln!("Booting Linux in QEMU, where one of two apps will stall six times");
-    let output = Guest::new("demo", Kernel::Newest).run(SCRIPT)?;
+    let output = trace()?;
     print!("\n{}", output.text("report.txt")?);
     let recording = output.path("demo.ftr");
     eprintln!("\nTo explore the recording, with no root:");

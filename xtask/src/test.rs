@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use serde::Deserialize;
 
 use crate::{host, lab, probes, scorecard};
 
@@ -103,9 +104,38 @@ fn probes() -> Result<()> {
     probes::clippy()
 }
 
+/// Leaves out the lab by target. Leaving out its package would change the features of shared
+/// dependencies, and so build everything a second time.
 fn unit_tests() -> Result<()> {
-    let all_but_the_lab = ["test", "--workspace", "--exclude", "frametrace-tests"];
-    host::run(host::cargo().args(all_but_the_lab).arg("--no-fail-fast"))
+    #[derive(Deserialize)]
+    struct Metadata {
+        packages: Vec<Package>,
+    }
+    #[derive(Deserialize)]
+    struct Package {
+        targets: Vec<Target>,
+    }
+    #[derive(Deserialize)]
+    struct Target {
+        name: String,
+        kind: Vec<String>,
+    }
+
+    let query = ["metadata", "--no-deps", "--format-version=1"];
+    let metadata: Metadata = serde_json::from_str(&host::output(host::cargo().args(query))?)?;
+    let mut cargo = host::cargo();
+    cargo.args(["test", "--workspace", "--no-fail-fast", "--lib", "--bins"]);
+    for target in metadata
+        .packages
+        .iter()
+        .flat_map(|package| &package.targets)
+    {
+        if target.kind == ["test"] && target.name != "lab" {
+            cargo.args(["--test", &target.name]);
+        }
+    }
+    host::run(&mut cargo)?;
+    host::run(host::cargo().args(["test", "--workspace", "--doc"]))
 }
 
 fn lab_scenarios() -> Result<()> {

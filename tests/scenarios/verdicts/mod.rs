@@ -2,6 +2,7 @@
 
 mod clients;
 mod compositors;
+mod demo;
 mod disruptions;
 mod hard_cases;
 mod kms;
