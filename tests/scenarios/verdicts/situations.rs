@@ -112,7 +112,11 @@ fn half_rate_forced_by_late_fences_is_one_long_hitch() {
     comparison.assert_exact(1);
     let hitch = &recording.report(&[]).hitches[0];
     assert_near(hitch.sustained_fps.unwrap(), 72.0, 1.0);
-    assert_near(hitch.overrun_ms.unwrap(), 0.8, 0.5);
+    // Each fence is due 0.46 ms after the vsync, and the thread that signals it may wake late.
+    assert!(
+        (0.46..3.0).contains(&hitch.overrun_ms.unwrap()),
+        "{hitch:?}"
+    );
     assert_says(&recording.text(&[]), "sustained half rate");
 }
 
