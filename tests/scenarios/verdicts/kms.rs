@@ -15,7 +15,7 @@ play() {
     local name=$1
     shift
     start_capture "$name"
-    flipper --truth "$name.json" "$@" frames=20
+    ${PRIORITY:-} flipper --truth "$name.json" "$@" frames=20
     stop_capture
 }
 
@@ -25,8 +25,10 @@ play legacy --seed 3 --legacy frames=20 faults=20:spin,sleep,starve,implicit
 play idle frames=60 pause=1500 frames=60 pause=1500 frames=5 pause=1500 frames=1 pause=1500
 
 # The long pause outlasts the five seconds after which vblank interrupts are switched off.
+# At 500 Hz, anything else that took the CPU could cost a frame.
+protect_kernel_workers
 probe='frames=30 sleep=2 frames=10'
-play epochs $probe mode=144 $probe mode=24 $probe mode=500 $probe mode=60 $probe \
+PRIORITY='chrt --fifo 10' play epochs $probe mode=144 $probe mode=24 $probe mode=500 $probe mode=60 $probe \
     off=150 $probe off=2000 $probe pause=7000 $probe
 
 if [ "$HAS_RING" = true ]; then

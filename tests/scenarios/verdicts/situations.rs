@@ -17,6 +17,9 @@ const KERNEL: Kernel = Kernel::V6_12;
 
 const SCRIPT: &str = r#"
 modprobe vgem
+# Some of these leave a millisecond to spare, so nothing else may take the CPU from them.
+protect_kernel_workers
+flipper() { chrt --fifo 10 flipper "$@"; }
 play() {
     local name=$1
     shift
@@ -112,7 +115,7 @@ fn half_rate_forced_by_late_fences_is_one_long_hitch() {
     comparison.assert_exact(1);
     let hitch = &recording.report(&[]).hitches[0];
     assert_near(hitch.sustained_fps.unwrap(), 72.0, 1.0);
-    // Each fence is due 0.46 ms after the vsync, and the thread that signals it may wake late.
+    // Each fence is due 0.46 ms after the vsync, and the latch point comes before that.
     assert!(
         (0.46..3.0).contains(&hitch.overrun_ms.unwrap()),
         "{hitch:?}"
