@@ -4,7 +4,7 @@ use frametrace::event::*;
 use frametrace::model::FrameKind;
 use proptest::prelude::*;
 
-use crate::desktop::{APP, DELIVERY_NS, Desktop, MS, thread};
+use crate::desktop::{APP, CONNECTION, DELIVERY_NS, Desktop, MS, thread};
 
 fn click(desktop: &mut Desktop, time_ns: u64) {
     desktop.input(time_ns, ScrollSource::Wheel, 15.0);
@@ -60,7 +60,7 @@ fn a_later_frame_does_not_answer_input_that_was_ignored() {
         desktop.input(time_ms * MS, ScrollSource::None, 0.0);
         desktop.read((time_ms + 1) * MS, APP);
     }
-    desktop.commit(4003 * MS);
+    desktop.commit(4003 * MS).start_ns = Some(4002 * MS);
     assert_eq!(desktop.judge().latencies_ns(), [None, None, Some(20 * MS)]);
 }
 
@@ -74,6 +74,19 @@ fn an_app_that_works_on_input_for_long_is_measured() {
         commit.task = thread(APP, 790 * MS);
     }
     assert_eq!(desktop.judge().latencies_ns(), [Some(820 * MS)]);
+}
+
+#[test]
+fn reading_in_the_middle_of_a_slow_frame_is_not_ignoring_input() {
+    let mut desktop = Desktop::default();
+    for busy_ms in [0, 60] {
+        click(&mut desktop, (1000 + busy_ms) * MS);
+        let (connection, task) = (CONNECTION, thread(APP, busy_ms * MS));
+        let read = Kind::InputRead(InputRead { connection, task });
+        desktop.events.push(at((1001 + busy_ms) * MS, read));
+    }
+    desktop.commit(1101 * MS);
+    assert_eq!(desktop.judge().latencies_ns(), [Some(120 * MS)]);
 }
 
 #[test]

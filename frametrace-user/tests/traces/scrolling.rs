@@ -43,6 +43,17 @@ fn a_stall_in_a_scroll_is_fast_scroll_jank_only_if_the_scroll_is_fast() {
 }
 
 #[test]
+fn a_long_sleep_with_input_piling_up_is_a_stall() {
+    let mut desktop = Desktop::default();
+    drag(&mut desktop, ScrollSource::Finger, 1000..2000, 8.0);
+    animate(&mut desktop, 1000..1300);
+    desktop.read(1301 * MS, APP);
+    desktop.commit(1703 * MS);
+    animate(&mut desktop, 1710..2000);
+    assert_eq!(desktop.judge().scroll_jank(), [[40, 40, 0, 0]]);
+}
+
+#[test]
 fn a_stall_behind_a_thread_that_goes_on_reading_is_found() {
     let mut desktop = Desktop::default();
     drag(&mut desktop, ScrollSource::Finger, 1000..1600, 8.0);

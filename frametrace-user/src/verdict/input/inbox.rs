@@ -153,7 +153,11 @@ impl Inbox {
             InputKind::Pointer => MAX_SLEEP_AFTER_POINTER_NS,
             _ => MAX_SLEEP_NS,
         };
-        if asleep_ns > max_sleep_ns && !frame.is_janky() {
+        // An app with nothing to draw would have read what came meanwhile.
+        let unread = self.waiting.get(reads.len());
+        let stuck = unread
+            .is_some_and(|next| post_ns.saturating_sub(next.delivery.delivered_ns) > period_ns);
+        if asleep_ns > max_sleep_ns && !stuck && !frame.is_janky() {
             return reads.len();
         }
         // A thread that only reads goes on reading while the one that draws is stuck.
@@ -162,12 +166,17 @@ impl Inbox {
         }
         // An app that promptly comes back for more input, a whole refresh after it was free to
         // draw what it had, had nothing to draw.
-        let free_ns = first.time_ns.max(frame.start_ns.unwrap_or(0));
+        let cue_ns = frame.start_ns.filter(|_| animating);
+        let free_ns = first.time_ns.max(cue_ns.unwrap_or(0));
         let begins_read = |index: usize| reads[index].time_ns != reads[index - 1].time_ns;
         let came_back = (1..reads.len()).rfind(|&index| {
             let read_ns = reads[index].time_ns;
             let unread_ns = read_ns.saturating_sub(self.waiting[index].delivery.delivered_ns);
+            // A toolkit also reads between the stages of a slow frame.
+            let awake_ns = reads[index].awake_ns.saturating_sub(first.awake_ns);
+            let rested = awake_ns <= read_ns.saturating_sub(first.time_ns) / 2;
             begins_read(index)
+                && rested
                 && unread_ns <= period_ns / 2
                 && read_ns.saturating_sub(free_ns) > period_ns
         });
@@ -175,13 +184,13 @@ impl Inbox {
     }
 }
 
-/// The latency of the oldest of these events that came from a device.
+/// The latency of the oldest of these events that came from a device, or of the oldest scroll.
 pub fn latency(answered: &[Delivery], present_ns: u64) -> Option<InputLatency> {
     let from_devices = answered.iter().filter(|event| event.origin.from_device);
     // The frame after a lift would have come anyway, as the first of a fling.
     let oldest = from_devices
         .filter(|event| !event.lift || event.distance_px > 0.0)
-        .min_by_key(|event| event.origin.input_ns)?;
+        .min_by_key(|event| (event.distance_px == 0.0, event.origin.input_ns))?;
     let input_ns = oldest.origin.input_ns;
     Some(InputLatency {
         kind: oldest.kind,

@@ -101,8 +101,14 @@ impl Scroller {
         } else {
             scroll_frame.after_pause = self.input_paused(&scroll_frame, present_ns);
         }
+        // Running consistency dates a frame by its first input, so a stall just short of the next
+        // refresh can count as one more than the screen went without.
+        let interval_ns = present_ns.saturating_sub(self.last_present_ns().unwrap_or(0));
+        let missed_by_reason = self.decider.decide(&scroll_frame)?;
+        let skipped =
+            interval_ns.saturating_sub(scroll_frame.period_ns / 2) / scroll_frame.period_ns;
         let verdict = ScrollVerdict {
-            missed_by_reason: self.decider.decide(&scroll_frame)?,
+            missed_by_reason: missed_by_reason.map(|missed| skipped.min(missed.into()) as u32),
             inferred_fling,
         };
         self.last_drawn_input_ns = scroll_frame.last_input_ns;
