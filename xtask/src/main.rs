@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{bench, demo, dist, lab, probes, scorecard, test};
+use xtask::{bench, demo, dist, fuzz, lab, probes, scorecard, test};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -20,6 +20,8 @@ enum Task {
     Probes(probes::Args),
     /// Measure what tracing and replay cost
     Bench(bench::Args),
+    /// Fuzz the parsers and the engine
+    Fuzz(fuzz::Args),
     /// Build the tarballs and Debian packages
     Dist(dist::Args),
 }
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
         Task::Lab(args) => lab::cli::run(&args),
         Task::Probes(args) => probes::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
         Task::Dist(args) => dist::run(&args),
     };
     match outcome {

@@ -3,6 +3,7 @@
 mod amdgpu;
 mod bad_text;
 mod desktop;
+mod fuzz_cases;
 mod latency;
 mod layouts;
 mod scroll_vectors;

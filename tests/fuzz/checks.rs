@@ -1,0 +1,214 @@
+//! What each fuzz target does with its bytes. Each panics if something is wrong.
+//!
+//! The workspace's tests include this file, to lint it and to replay the kept cases.
+
+use std::io::sink;
+
+use frametrace::agent::PeriodSpec;
+use frametrace::engine::{Engine, Options};
+use frametrace::event::Event;
+use frametrace::export::timestats::TimeStats;
+use frametrace::export::{write_json, write_text};
+use frametrace::model::Finding;
+use frametrace::source::live::btf::Btf;
+use frametrace::source::{ftrace, recording};
+use frametrace::stats::budget::Budget;
+use frametrace::stats::{Aggregator, Report};
+use frametrace_ebpf::record::{Record, Task};
+use frametrace_ebpf::wayland::{self, CHUNK_BYTES, Chunk, Connection, Direction, Window};
+use prost::Message;
+use zerocopy::FromZeros;
+
+/// Length-delimited protobuf events, through the engine to the report.
+pub fn engine(mut data: &[u8]) {
+    let events = std::iter::from_fn(|| Event::decode_length_delimited(&mut data).ok());
+    analyse(events.collect());
+}
+
+pub fn ftrace(data: &[u8]) {
+    let (mut reader, mut events) = (ftrace::Reader::new(data), Vec::new());
+    while let Ok(true) = reader.read(&mut events) {}
+    assert!(events.is_sorted_by_key(|event| event.time_ns));
+    analyse(events);
+}
+
+/// The bytes as a file, and then as the contents of chunks, which gets them past the checksums.
+pub fn recording(data: &[u8]) {
+    read_recording(data);
+    let mut file = recording::Writer::new(Vec::new())
+        .unwrap()
+        .finish()
+        .unwrap();
+    let marker = file[16..20].to_vec();
+    file.truncate(16);
+    for (number, contents) in pieces(data) {
+        let body = zstd::bulk::compress(contents, 1).unwrap();
+        let sizes = [u32::from(number), body.len() as u32].map(u32::to_le_bytes);
+        let checked = [sizes.as_flattened(), &body].concat();
+        file.extend(
+            [
+                &marker[..],
+                &crc32fast::hash(&checked).to_le_bytes(),
+                &checked,
+            ]
+            .concat(),
+        );
+    }
+    // Whatever can be read can be written, and reads back the same.
+    let events = read_recording(&file);
+    let mut writer = recording::Writer::new(Vec::new()).unwrap();
+    for event in &events {
+        writer.write(event).unwrap();
+    }
+    let again = read_recording(&writer.finish().unwrap());
+    assert!(
+        again
+            .iter()
+            .eq(events.iter().filter(|event| event.kind.is_some()))
+    );
+}
+
+/// The first piece is the kernel's types, and any others are modules' types on top of those.
+pub fn btf(data: &[u8]) {
+    let query = |btf: &Btf| {
+        for name in ["a", "b"] {
+            let definitions = btf.definitions(name);
+            std::hint::black_box((definitions.size_in_bytes(), definitions.enumerator("c")));
+        }
+        std::hint::black_box(["a.b", "a.b.c", "b.c", "a", ""].map(|path| btf.bit_offset(path)));
+    };
+    let mut pieces = pieces(data).map(|(_, bytes)| bytes);
+    let Some(Ok(base)) = pieces.next().map(|bytes| Btf::parse(bytes, None)) else {
+        return;
+    };
+    query(&base);
+    for module in pieces.filter_map(|bytes| Btf::parse(bytes, Some(&base)).ok()) {
+        query(&module);
+    }
+}
+
+/// Each piece is one write to a socket; its tag chooses the direction and the time since the last.
+pub fn wayland(data: &[u8]) {
+    let (mut connection, mut window) = (Connection::new_zeroed(), Window::new_zeroed());
+    connection.confirmed = (data.len() % 2) as u32;
+    let mut time_ns = 1_000_000_000;
+    for (tag, bytes) in pieces(data) {
+        let direction = match tag & 1 {
+            0 => Direction::Requests,
+            _ => Direction::Events,
+        };
+        time_ns += u64::from(tag >> 1) * 4_000_000;
+        let mut write = SocketWrite { bytes, time_ns };
+        window.clear();
+        let steps = (0..=bytes.len() + 2)
+            .position(|_| !connection.step(direction, &mut window, &mut write));
+        assert!(steps.is_some(), "the parser makes no progress");
+        connection.end_write(direction, &mut write);
+        connection.client_reads();
+    }
+}
+
+pub fn period_spec(data: &[u8]) {
+    if let Err(message) = String::from_utf8_lossy(data).parse::<PeriodSpec>() {
+        assert!((1..500).contains(&message.len()));
+    }
+}
+
+pub fn budget(data: &[u8]) {
+    match String::from_utf8_lossy(data).parse::<Budget>() {
+        Ok(budget) => {
+            let mut report = Aggregator::new().report();
+            report.budget = Some(budget.judge(&report, false));
+            write_report(&report);
+        }
+        Err(error) => assert!(!error.to_string().is_empty()),
+    }
+}
+
+fn analyse(events: Vec<Event>) {
+    let mut engine = Engine::new(Options::default());
+    let (mut aggregator, mut timestats) = (Aggregator::new(), TimeStats::new(&[]));
+    let mut observe = |finding: &Finding| {
+        aggregator.observe(finding);
+        timestats.observe(finding);
+    };
+    for event in events {
+        engine.push(event, &mut observe);
+    }
+    engine.finish(&mut observe);
+    std::hint::black_box((timestats.pull_global(), timestats.pull_layers()));
+    write_report(&aggregator.report());
+}
+
+fn write_report(report: &Report) {
+    write_text(report, &mut sink()).unwrap();
+    write_json(report, &mut sink()).unwrap();
+}
+
+fn read_recording(file: &[u8]) -> Vec<Event> {
+    let mut events = Vec::new();
+    if let Ok(mut reader) = recording::Reader::new(file) {
+        while let Ok(true) = reader.read(&mut events) {}
+    }
+    events
+}
+
+/// Cuts the data into pieces, each after a tag byte and a 16-bit length.
+fn pieces(mut data: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    std::iter::from_fn(move || {
+        let (&[tag, low, high], rest) = data.split_first_chunk()?;
+        let piece;
+        (piece, data) = rest.split_at(usize::from(u16::from_le_bytes([low, high])).min(rest.len()));
+        Some((tag, piece))
+    })
+}
+
+struct SocketWrite<'a> {
+    bytes: &'a [u8],
+    time_ns: u64,
+}
+
+impl wayland::Write for SocketWrite<'_> {
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+
+    fn task(&mut self) -> Task {
+        Task::new_zeroed()
+    }
+
+    fn read(&mut self, skip: &mut u32, into: &mut [u8; CHUNK_BYTES]) -> Chunk {
+        if self.bytes.is_empty() {
+            return Chunk::End;
+        }
+        let skipped = self.bytes.len().min(*skip as usize);
+        *skip -= skipped as u32;
+        let rest = &self.bytes[skipped..];
+        let copied;
+        (copied, self.bytes) = rest.split_at(rest.len().min(CHUNK_BYTES));
+        into[..copied.len()].copy_from_slice(copied);
+        Chunk::Copied(copied.len() as u32)
+    }
+
+    fn next_dma_buf(&mut self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    fn is_congested(&self) -> bool {
+        self.time_ns.is_multiple_of(3)
+    }
+
+    fn wants_input(&self) -> bool {
+        true
+    }
+
+    fn wants_keys(&self) -> bool {
+        true
+    }
+
+    fn commit(&mut self, commit: wayland::Commit) {
+        assert_ne!(commit.surface, 0);
+    }
+
+    fn record<R: Record>(&mut self, _: R) {}
+}
