@@ -1,1 +1,224 @@
-//! Storms, full buffers and sudden deaths.
+//! Under load nothing is lost, or else the loss is counted and never read as jank.
+
+use frametrace::event::Kind;
+use serde::Deserialize;
+use xtask::lab::{Guest, Kernel, Output};
+
+use crate::attach::events;
+use crate::support::score::{Expectation, process};
+use crate::support::{Recording, assert_says, shared_run};
+
+const KERNEL: Kernel = Kernel::V6_12;
+const SCRIPT: &str = r#"
+modprobe vgem
+state() {
+    # bpftool loads a few things of its own.
+    for kind in prog map link; do
+        bpftool --json $kind | jq -r '.[] | .name // .type | select(test("^(libbpf|pid_iter|iter)") | not)'
+    done
+    cat /sys/kernel/debug/kprobes/list /sys/kernel/tracing/{enabled_functions,kprobe_events,set_event}
+    sysctl -a -r 'bpf|perf_event_paranoid|kptr|schedstats|ftrace' 2>/dev/null || true
+}
+is_as_before() {
+    state >state-after.txt
+    cmp -s state-before.txt state-after.txt
+}
+state >state-before.txt
+for delay in 0.1 0.25 0.4 0.6 1.5; do
+    frametrace capture 2>>killed.log >/dev/null &
+    sleep $delay
+    [ $delay != 1.5 ] || state >state-attached.txt
+    kill -9 $!
+    wait $! 2>/dev/null || true
+    wait_until is_as_before
+done
+
+start_capture stopped
+flipper --truth stopped.json until=/tmp/recovered frames=30 sleep=2 frames=20 &
+sleep 0.5
+kill -STOP $CAPTURE_PID
+storm fences 50000 800 >stopped.txt
+sleep 0.3
+kill -CONT $CAPTURE_PID
+sleep 0.5
+touch /tmp/recovered
+wait $!
+stop_capture
+
+start_capture skipped
+flipper --truth skipped.json until=/tmp/interrupted frames=10 &
+sleep 0.5
+echo full >/sys/kernel/debug/sched/preempt
+storm interruptions 1000
+echo voluntary >/sys/kernel/debug/sched/preempt
+touch /tmp/interrupted
+wait $!
+bpftool --json prog >skipped-programs.json
+stop_capture
+
+start_capture tight
+flipper --truth tight.json frames=10 work=15.6 frames=60
+stop_capture
+
+start_weston
+start_capture storm
+clients=()
+for index in $(seq 50); do
+    client --side 8 --truth "client-$index.json" frames=1 until=/tmp/stop &
+    clients+=($!)
+done
+sleep 1
+chrt --fifo 1 storm fences 52000 1000 >storm.txt
+touch /tmp/stop
+wait "${clients[@]}"
+stop_capture
+"#;
+
+const TWO_CPUS_SCRIPT: &str = r#"
+modprobe vgem
+start_capture first
+first=$CAPTURE_PID
+start_capture second
+trace-cmd start -e drm -e dma_fence
+flipper --truth faults.json frames=30 faults=15:spin,sleep,implicit,explicit,array frames=10
+trace-cmd stop
+trace-cmd show >ftrace.txt
+stop_capture
+CAPTURE_PID=$first
+stop_capture
+"#;
+
+fn run() -> Output {
+    shared_run(&Guest::new("load", KERNEL), SCRIPT)
+}
+
+fn two_cpus() -> Output {
+    shared_run(&Guest::new("two-cpus", KERNEL).cpus(2), TWO_CPUS_SCRIPT)
+}
+
+/// The storm's pid, its fences and how many it made a second.
+fn storm(run: &Output, file: &str) -> (u32, u64, f64) {
+    let text = run.text(file).unwrap();
+    let numbers: Vec<u64> = text
+        .split_whitespace()
+        .map(|it| it.parse().unwrap())
+        .collect();
+    (
+        numbers[0] as u32,
+        numbers[1],
+        numbers[1] as f64 * 1e9 / numbers[2] as f64,
+    )
+}
+
+#[test]
+fn a_fence_storm_with_fifty_clients_loses_nothing() {
+    let run = run();
+    let (pid, fences, per_second) = storm(&run, "storm.txt");
+    assert!(per_second >= 50_000.0, "{per_second}");
+    let recording = Recording::new(run, KERNEL, "storm");
+    let report = recording.report(&[]);
+    assert_eq!(report.lost_events, 0);
+    assert_eq!(process(&report, pid).fences, Some(fences));
+    let events = events(&recording.run, "storm");
+    for index in 1..=50 {
+        let truth = recording.truth(&format!("client-{index}"));
+        assert!(truth.frames.len() > 30, "client {index} hardly animated");
+        let commits = events.iter().filter(|event| {
+            matches!(&event.kind, Some(Kind::SurfaceCommit(it)) if it.task.unwrap().pid == truth.pid)
+        });
+        assert_eq!(commits.count(), truth.frames.len(), "client {index}");
+    }
+}
+
+#[test]
+fn a_full_ring_is_counted_is_no_jank_and_passes() {
+    let recording = Recording::new(run(), KERNEL, "stopped");
+    let (report, truth) = (recording.report(&[]), recording.truth("stopped"));
+    let (pid, fences, _) = storm(&run(), "stopped.txt");
+    let events = events(&run(), "stopped");
+    let count = |is_wanted: &dyn Fn(&Kind) -> bool| {
+        events
+            .iter()
+            .filter_map(|it| it.kind.as_ref())
+            .filter(|it| is_wanted(it))
+            .count() as u64
+    };
+    let missing_fences = fences - count(&|kind| matches!(kind, Kind::Fence(it) if it.pid == pid));
+    let flips = count(&|kind| matches!(kind, Kind::Flip(_)));
+    let missing_frames = truth.frames.len() as u64 - flips;
+    assert!(missing_fences > 1000 && missing_frames > 10);
+    // Each frame is a commit, a flip and a vblank; a few others come and go.
+    let expected = missing_fences + 3 * missing_frames;
+    assert!(
+        report.lost_events.abs_diff(expected) < 100,
+        "{} {expected}",
+        report.lost_events
+    );
+    assert_says(&recording.text(&[]), "lost");
+    Expectation::faults(&[&truth])
+        .compare(&report.hitches)
+        .assert_exact(1);
+}
+
+#[test]
+fn probes_that_the_kernel_skips_are_counted() {
+    #[derive(Deserialize)]
+    struct Program {
+        #[serde(default)]
+        recursion_misses: u64,
+    }
+    let programs: Vec<Program> = run().json("skipped-programs.json").unwrap();
+    let skipped: u64 = programs
+        .iter()
+        .map(|program| program.recursion_misses)
+        .sum();
+    assert!(skipped > 0, "no probe was interrupted");
+    let recording = Recording::new(run(), KERNEL, "skipped");
+    let report = recording.report(&[]);
+    assert_eq!(report.lost_events, skipped);
+    assert_eq!(report.hitches.len(), 0);
+}
+
+#[test]
+fn tracing_adds_no_miss_with_one_millisecond_to_spare() {
+    let recording = Recording::new(run(), KERNEL, "tight");
+    let truth = recording.truth("tight");
+    assert_eq!((truth.frames.len(), truth.late_frames().len()), (70, 0));
+    assert_eq!(recording.report(&[]).hitches.len(), 0);
+}
+
+#[test]
+fn kill_9_at_any_moment_leaves_the_kernel_as_it_was() {
+    let state = |name| run().text(&format!("state-{name}.txt")).unwrap();
+    assert_eq!(state("after"), state("before"));
+    assert_says(&state("attached"), "drm_atomic_helper_swap_state");
+    let started = run().text("killed.log").unwrap().matches("tracing").count();
+    assert!(
+        (1..5).contains(&started),
+        "some kills must come before it has attached"
+    );
+}
+
+#[test]
+fn on_two_cpus_two_frametraces_and_trace_cmd_all_see_everything() {
+    let recordings = ["first", "second"].map(|name| Recording::new(two_cpus(), KERNEL, name));
+    let truth = recordings[0].truth("faults");
+    for recording in &recordings {
+        let report = recording.report(&[]);
+        assert_eq!(report.lost_events, 0);
+        Expectation::faults(&[&truth])
+            .compare(&report.hitches)
+            .assert_exact(15);
+    }
+    let ftrace = two_cpus().text("ftrace.txt").unwrap();
+    assert!(
+        ftrace.contains("[000]") && ftrace.contains("[001]"),
+        "both CPUs must have had events"
+    );
+    for shown in truth.frames.iter().filter_map(|frame| frame.shown) {
+        assert!(
+            ftrace.contains(&format!("crtc=0, seq={}\n", shown.sequence)),
+            "{shown:?}"
+        );
+    }
+}

@@ -1,0 +1,76 @@
+//! Loads the probes.
+
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use frametrace_tests::clock::{now_ns, sleep_until};
+use frametrace_tests::device::Device;
+
+#[derive(Parser)]
+enum Storm {
+    /// Make and signal vgem fences; print the pid, their number and the nanoseconds taken
+    Fences { per_second: u64, milliseconds: u64 },
+    /// Keep interrupting one thread's socket writes with another's, to make a probe re-enter
+    Interruptions { count: u32 },
+}
+
+fn fences(per_second: u64, milliseconds: u64) -> Result<()> {
+    let vgem = Device::render_node("vgem")?;
+    let card = Device::card(0)?;
+    let buffer = card.shared_buffer((64, 64))?;
+    drm::Device::release_master_lock(&card).ok();
+    let start_ns = now_ns();
+    for millisecond in 0..milliseconds {
+        sleep_until(start_ns + millisecond * 1_000_000);
+        for _ in 0..per_second / 1000 {
+            vgem.signal_fence(vgem.attach_fence(buffer.fd.as_fd())?)?;
+        }
+    }
+    println!(
+        "{} {} {}",
+        std::process::id(),
+        per_second / 1000 * milliseconds,
+        now_ns() - start_ns
+    );
+    Ok(())
+}
+
+fn interruptions(count: u32) -> Result<()> {
+    let exchange = |(writer, reader): &mut (UnixStream, UnixStream)| -> std::io::Result<()> {
+        writer.write_all(&[0])?;
+        reader.read_exact(&mut [0])
+    };
+    let (mut steady, mut urgent) = (UnixStream::pair()?, UnixStream::pair()?);
+    let is_done = &AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(
+            move || while !is_done.load(Ordering::Relaxed) && exchange(&mut steady).is_ok() {},
+        );
+        let priority = libc::sched_param { sched_priority: 1 };
+        // SAFETY: the call only reads `priority`, and affects this thread alone.
+        let is_real_time = unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &priority) } == 0;
+        let outcome = (0..count).try_for_each(|_| {
+            thread::sleep(Duration::from_nanos(fastrand::u64(50_000..100_000)));
+            exchange(&mut urgent)
+        });
+        is_done.store(true, Ordering::Relaxed);
+        ensure!(is_real_time, "cannot become a real-time thread");
+        Ok(outcome?)
+    })
+}
+
+fn main() -> Result<()> {
+    match Storm::parse() {
+        Storm::Fences {
+            per_second,
+            milliseconds,
+        } => fences(per_second, milliseconds),
+        Storm::Interruptions { count } => interruptions(count),
+    }
+}
