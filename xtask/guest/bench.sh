@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# Measures frametrace beside trace-cmd and bpftrace. Each figure is one line: a name, then numbers.
+
+WINDOW=15
+ADDRESS=127.0.0.1:9470
+# shellcheck disable=SC2016
+BPFTRACE='
+tracepoint:drm:drm_vblank_event { printf("vblank %d %u %lld\n", args.crtc, args.seq, args.time); }
+tracepoint:drm:drm_vblank_event_delivered { printf("delivered %d %u %lld\n", args.crtc, args.seq, nsecs); }
+tracepoint:dma_fence:dma_fence_signaled { printf("fence %u %u %lld\n", args.context, args.seqno, nsecs); }
+kprobe:drm_atomic_nonblocking_commit { printf("commit %d %lld\n", pid, nsecs); }'
+
+figure() {
+    local name=$1 numbers
+    shift
+    numbers=$("$@")
+    echo "$name $numbers" | tee -a /out/figures
+}
+
+end() {
+    kill -INT "$1"
+    wait "$1" || true
+}
+
+kilobytes_resident() {
+    awk '/^Rss:/ { print $2 }' "/proc/$1/smaps_rollup"
+}
+
+# The ring's pages are mapped twice in a row.
+ring_kilobytes_mapped() {
+    awk '/bpf-map/ { ring = 1 } ring && /^Rss:/ { if ($2 > most) most = $2; ring = 0 } END { print most }' \
+        "/proc/$1/smaps"
+}
+
+map_bytes() {
+    bpftool --json map | jq 'map(.bytes_memlock) | add'
+}
+
+wake_ups() {
+    cat "/proc/$1"/task/*/status | awk '/^voluntary_ctxt_switches/ { sum += $2 } END { print sum }'
+}
+
+# growth NAME COMMAND...: how much the command's number rises in 1,000 seconds, judged by one window.
+growth() {
+    local name=$1 before
+    shift
+    before=$("$@")
+    figure "$name-busy" meter busy "$WINDOW"
+    figure "$name-growth" echo $((($("$@") - before) * 1000 / WINDOW))
+}
+
+# Job control lets background commands take SIGINT.
+set -m
+cd /tmp || exit
+start_sway
+client --name app until=/tmp/idle &
+sleep 2
+figure untraced-busy meter busy "$WINDOW"
+figure untraced-socket meter socket
+
+trace-cmd record -e drm -e dma_fence -e sched:sched_switch >/out/trace-cmd.log 2>&1 &
+wait_until test -e trace.dat.cpu0
+sleep 1
+figure trace-cmd-busy meter busy "$WINDOW"
+end $!
+# The events alone, as compressed in its file, without the symbols and formats that come before them.
+bytes=$(awk '/bytes in size/ { print $1; exit }' /out/trace-cmd.log)
+figure trace-cmd-growth echo $((bytes * 1000 / (WINDOW + 1)))
+
+figure bpftrace-start meter start 'vblank 0' -- bpftrace -B line -e "$BPFTRACE"
+bpftrace -e "$BPFTRACE" >bpftrace.txt &
+wait_until grep -qs vblank bpftrace.txt
+figure bpftrace-busy meter busy "$WINDOW"
+end $!
+
+set +m
+figure frametrace-start meter start tracing -- frametrace capture
+cd /out || exit
+start_capture steady
+sleep 2
+growth capture stat -c %s steady.ftr
+# With the reader stopped, what is left is the probes.
+kill -STOP "$CAPTURE_PID"
+figure probes-busy meter busy "$WINDOW"
+kill -CONT "$CAPTURE_PID"
+stop_capture
+
+mkdir -m 777 /tmp/recordings
+frametrace agent --recordings /tmp/recordings 2>agent.log &
+agent=$!
+# Past the time that the flight recorder holds.
+sleep 20
+meter busy "$WINDOW" --scrape "$ADDRESS" >/dev/null
+figure agent-busy meter busy "$WINDOW" --scrape "$ADDRESS"
+figure agent-socket meter socket
+figure agent-resident kilobytes_resident "$agent"
+figure agent-ring ring_kilobytes_mapped "$agent"
+figure agent-maps map_bytes
+touch /tmp/idle
+sleep 8
+growth idle wake_ups "$agent"
+end "$agent"

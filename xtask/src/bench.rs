@@ -1,8 +1,0 @@
-//! `cargo xtask bench`.
-
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_args: &Args) -> anyhow::Result<()> {
-    anyhow::bail!("this task is not available")
-}

@@ -1,0 +1,78 @@
+//! `cargo xtask bench`: what tracing costs in a guest, and what analysis costs on this machine.
+
+mod replay;
+mod tracing;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::host;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Measure this `frametrace` instead of a new release build
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy)]
+enum Bound {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+struct Row {
+    name: &'static str,
+    value: f64,
+    unit: &'static str,
+    target: Bound,
+    /// The figures behind the value.
+    detail: String,
+}
+
+impl Row {
+    fn is_met(&self) -> bool {
+        match self.target {
+            Bound::AtMost(limit) => self.value <= limit,
+            Bound::AtLeast(limit) => self.value >= limit,
+        }
+    }
+}
+
+/// Three significant digits.
+fn rounded(value: f64) -> String {
+    let decimals = (2.0 - value.abs().max(0.01).log10().floor()).max(0.0);
+    format!("{value:.*}", decimals as usize)
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let binary = match &args.binary {
+        Some(binary) => binary.clone(),
+        None => {
+            host::run(host::cargo().args(["build", "--release", "--package", "frametrace"]))?;
+            host::target_dir().join("release/frametrace")
+        }
+    };
+    let (mut rows, recording) = tracing::measure(&binary)?;
+    rows.extend(replay::measure(&binary, &recording)?);
+
+    println!("\n| Figure | Measured | Target | Met | Behind it |\n|---|---|---|---|---|");
+    for row in &rows {
+        let target = match row.target {
+            Bound::AtMost(limit) => format!("≤ {}", (limit * 100.0).round() / 100.0),
+            Bound::AtLeast(limit) => format!("≥ {limit}"),
+        };
+        let met = if row.is_met() { "yes" } else { "**no**" };
+        let Row {
+            name, unit, detail, ..
+        } = row;
+        println!(
+            "| {name} | {} {unit} | {target} | {met} | {detail} |",
+            rounded(row.value)
+        );
+    }
+    let missed = rows.iter().filter(|row| !row.is_met()).count();
+    ensure!(missed == 0, "{missed} of the targets were missed");
+    Ok(())
+}
