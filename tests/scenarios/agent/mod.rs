@@ -3,6 +3,7 @@
 mod device;
 mod fleet;
 mod flight;
+mod live;
 mod metrics;
 mod reporter;
 mod requests;
