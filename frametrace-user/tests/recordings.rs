@@ -335,3 +335,15 @@ fn a_storm_within_one_second_is_split_into_readable_chunks() {
     let events: Vec<_> = processes.chain(commits).collect();
     assert!(replay(&record(&events)).unwrap() == events);
 }
+
+/// The lab's Weston with two apps, stalled 16 times. It must never be made anew.
+#[test]
+fn a_recording_of_format_version_1_still_reads_the_same() {
+    let events = open(include_bytes!("../../tests/recordings/v1.ftr")).unwrap();
+    let plain: Vec<u8> = events.iter().flat_map(Message::encode_to_vec).collect();
+    assert_eq!(warnings(&events), "");
+    assert_eq!(
+        (events.len(), crc32fast::hash(&plain)),
+        (4833, 1_403_433_658)
+    );
+}
