@@ -1,1 +1,164 @@
-//! The packages, in a clean guest.
+//! What is shipped: the packages and `cargo install` in a clean guest.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use frametrace::stats::Report;
+use frametrace_tests::truth::Truth;
+use xtask::lab::cache::Cache;
+use xtask::lab::{self, Arch, Guest, Kernel, Output};
+use xtask::{dist, host};
+
+use crate::support::assert_says;
+use crate::support::score::Expectation;
+
+const CLEAN_SCRIPT: &str = r#"
+modprobe vgem
+list_files() {
+    find /etc /usr /var /opt -xdev \( -path /var/lib/dpkg -o -path /var/log -o -path /var/tmp \) \
+        -prune -o -print
+}
+has() { grep -q "$1" <<<"$(curl -fs http://127.0.0.1:9470/metrics)"; }
+# capture NAME BINARY: as the manual says, by an ordinary user with sudo.
+capture() {
+    runuser -u user -- sudo "$2" capture --format json --output "$1.report.json" -- \
+        flipper --truth "$1.json" frames=30 faults=3:spin,sleep,implicit frames=20
+}
+start_udev
+list_files >before.txt
+
+dpkg --install /lab/frametrace.deb
+systemctl is-enabled frametrace
+dpkg --listfiles frametrace >files.txt
+dpkg --verify frametrace >verify.txt
+bash -c '. /usr/share/bash-completion/completions/frametrace && complete -p frametrace'
+zcat /usr/share/man/man1/frametrace-agent.1.gz >manual.txt
+capture package /usr/bin/frametrace
+wait_until has 'process_janky_frames_total{process="flipper"} 3'
+curl -fsS http://127.0.0.1:9470/metrics >metrics.txt
+systemctl kill --signal=USR1 frametrace
+wait_until has 'flight_recordings_total{trigger="signal"} 1'
+
+echo '# Mine' >>/etc/frametrace/agent.toml
+systemctl disable --quiet frametrace
+dpkg --install /lab/frametrace.deb
+{ tail -n 1 /etc/frametrace/agent.toml; systemctl is-enabled frametrace || true; } >upgraded.txt
+systemctl enable --quiet frametrace
+
+dpkg --purge frametrace
+list_files >after.txt
+{ pgrep frametrace; getent passwd frametrace; bpftool prog | grep -E 'kprobe|trac'; } >left.txt || true
+
+tar -xf /lab/frametrace.tar.gz -C /tmp
+capture tarball /tmp/frametrace-*-linux/bin/frametrace
+capture cargo /lab/from-cargo
+"#;
+
+/// Installs the checkout's files as they are now, from a git repository and into a folder that are
+/// both outside it.
+fn install_with_cargo() -> anyhow::Result<PathBuf> {
+    let folder = Cache::open()?.downloads("cargo-install")?;
+    let repository = folder.join("repository.git");
+    if repository.exists() {
+        fs::remove_dir_all(&repository)?;
+    }
+    let git = |arguments: &[&str]| {
+        let mut git = Command::new("git");
+        git.current_dir(host::workspace());
+        git.env("GIT_DIR", &repository).env("GIT_WORK_TREE", ".");
+        git.env("GIT_CONFIG_GLOBAL", "/dev/null");
+        // The same files then give the same commit, which cargo need not build again.
+        for role in ["AUTHOR", "COMMITTER"] {
+            git.env(format!("GIT_{role}_NAME"), "lab");
+            git.env(format!("GIT_{role}_EMAIL"), "lab@localhost");
+            git.env(format!("GIT_{role}_DATE"), "2000-01-01T00:00:00Z");
+        }
+        host::output(git.args(arguments))
+    };
+    git(&["init"])?;
+    git(&["add", "--all"])?;
+    git(&["commit", "--message", "Snapshot"])?;
+
+    let url = format!("file://{}", repository.display());
+    let mut cargo = host::cargo();
+    cargo.args([
+        "install",
+        "--force",
+        "--locked",
+        "--git",
+        &url,
+        "frametrace",
+    ]);
+    cargo.arg("--root").arg(&folder).current_dir(&folder);
+    host::output(cargo.env("CARGO_TARGET_DIR", dist::build_dir()))?;
+    Ok(folder.join("bin/frametrace"))
+}
+
+static CLEAN: LazyLock<Output> = LazyLock::new(|| {
+    let packages = dist::package(Arch::Amd64).unwrap();
+    let workloads = ["flipper", "accomplice"].map(|name| lab::binary(name).unwrap().to_owned());
+    let guest = Guest::new("package", Kernel::V6_12)
+        .systemd()
+        .binaries(workloads.into())
+        .file("frametrace.deb", packages.debian)
+        .file("frametrace.tar.gz", packages.tarball)
+        .file("from-cargo", install_with_cargo().unwrap());
+    guest.run(CLEAN_SCRIPT).unwrap()
+});
+
+#[test]
+fn the_package_the_tarball_and_cargo_install_each_find_the_faults() {
+    for name in ["package", "tarball", "cargo"] {
+        let truth: Truth = CLEAN.json(&format!("{name}.json")).unwrap();
+        let report: Report = CLEAN.json(&format!("{name}.report.json")).unwrap();
+        let comparison = Expectation::faults(&[&truth]).compare(&report.hitches);
+        comparison.assert_exact(3);
+    }
+}
+
+#[test]
+fn the_package_is_whole_and_its_service_is_scraped() {
+    let files = CLEAN.text("files.txt").unwrap();
+    for name in [
+        "/etc/frametrace/agent.toml",
+        "/frametrace.service",
+        "/man1/frametrace.1.gz",
+        "/man1/frametrace-capture.1.gz",
+        "/_frametrace",
+        "/frametrace.fish",
+        "/prometheus/rules.yml",
+        "/grafana/dashboard.json",
+        "/copyright",
+    ] {
+        assert_says(&files, name);
+    }
+    assert_eq!(CLEAN.text("verify.txt").unwrap(), "");
+    assert_says(&CLEAN.text("manual.txt").unwrap(), "listen");
+    let janky = r#"frametrace_process_janky_frames_total{process="flipper"} 3"#;
+    assert_says(&CLEAN.text("metrics.txt").unwrap(), janky);
+}
+
+#[test]
+fn an_upgrade_keeps_the_administrators_choices() {
+    assert_eq!(CLEAN.text("upgraded.txt").unwrap(), "# Mine\ndisabled\n");
+}
+
+#[test]
+fn purging_leaves_nothing_behind() {
+    let [before, after] = ["before.txt", "after.txt"].map(|file| CLEAN.text(file).unwrap());
+    let before: std::collections::HashSet<_> = before.lines().collect();
+    let left: Vec<_> = after.lines().filter(|it| !before.contains(it)).collect();
+    assert_eq!(left, [""; 0]);
+    assert_eq!(CLEAN.text("left.txt").unwrap(), "");
+}
+
+#[test]
+fn the_packages_scripts_pass_shellcheck() {
+    host::install_packages(&["shellcheck"]).unwrap();
+    let folder = host::workspace().join("frametrace-user/deploy/debian");
+    let mut shellcheck = Command::new("shellcheck");
+    shellcheck.args(["postinst", "prerm", "postrm"]);
+    host::run(shellcheck.current_dir(folder)).unwrap();
+}

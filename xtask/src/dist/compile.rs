@@ -22,7 +22,6 @@ pub(super) fn triple(arch: Arch) -> String {
 pub fn static_binary(arch: Arch, package: &str, name: &str) -> Result<PathBuf> {
     let mut cargo = host::cargo();
     let mut folder = build_dir();
-    cargo.env("CARGO_TARGET_DIR", &folder);
     cargo.args([
         "rustc",
         "--release",
@@ -33,10 +32,14 @@ pub fn static_binary(arch: Arch, package: &str, name: &str) -> Result<PathBuf> {
         name,
     ]);
     if arch.cpu_name() == std::env::consts::ARCH {
+        cargo.env("CARGO_TARGET_DIR", &folder);
         // Only the last step differs from `cargo install`, so the two can share all the others.
         cargo.args(["--", "-Ctarget-feature=+crt-static"]);
     } else {
         cross_compile(&mut cargo, arch)?;
+        // Build scripts watch `RUSTC_BOOTSTRAP`, so in one folder each build would undo the other.
+        folder.push("cross");
+        cargo.env("CARGO_TARGET_DIR", &folder);
         folder.push(triple(arch));
     }
     eprintln!("Building {name} for {}", arch.debian_name());
