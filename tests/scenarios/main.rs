@@ -3,6 +3,7 @@
 mod agent;
 mod attach;
 mod bad_input;
+mod docs;
 mod ftrace;
 mod input;
 mod load;
