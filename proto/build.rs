@@ -22,6 +22,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".recording.Event.kind.coverage")
         .boxed(".recording.Event.kind.process")
         .boxed(".recording.Event.kind.display")
+        .boxed(".recording.Commit.composer")
         .compile_fds(protox::compile(schemas, ["."])?)?;
     Ok(())
 }

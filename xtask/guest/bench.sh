@@ -54,18 +54,19 @@ set -m
 cd /tmp || exit
 start_sway
 client --name app until=/tmp/idle &
-sleep 2
+# The guest is still busy for some seconds after it boots.
+sleep 10
 figure untraced-busy meter busy "$WINDOW"
 figure untraced-socket meter socket
 
 trace-cmd record -e drm -e dma_fence -e sched:sched_switch >/out/trace-cmd.log 2>&1 &
 wait_until test -e trace.dat.cpu0
 sleep 1
-figure trace-cmd-busy meter busy "$WINDOW"
+growth trace-cmd stat -c %s trace.dat.cpu0
 end $!
 # The events alone, as compressed in its file, without the symbols and formats that come before them.
 bytes=$(awk '/bytes in size/ { print $1; exit }' /out/trace-cmd.log)
-figure trace-cmd-growth echo $((bytes * 1000 / (WINDOW + 1)))
+figure trace-cmd-finished echo $((bytes * 1000 / (WINDOW + 1)))
 
 figure bpftrace-start meter start 'vblank 0' -- bpftrace -B line -e "$BPFTRACE"
 bpftrace -e "$BPFTRACE" >bpftrace.txt &
@@ -84,6 +85,9 @@ kill -STOP "$CAPTURE_PID"
 figure probes-busy meter busy "$WINDOW"
 kill -CONT "$CAPTURE_PID"
 stop_capture
+
+sleep 2
+figure untraced-again-busy meter busy "$WINDOW"
 
 mkdir -m 777 /tmp/recordings
 frametrace agent --recordings /tmp/recordings 2>agent.log &

@@ -95,19 +95,22 @@ fn blocking_returned(context: RetProbeContext) -> u32 {
     0
 }
 
-/// A blocking commit waits for its fences, and forgets them, before its state is swapped in.
+/// On `swap_state(state, stall)`, and on `wait_for_fences(device, state, pre_swap)`: a blocking
+/// commit waits for its fences, and forgets them, before the swap. One program serves both, since
+/// verifying it is slow.
 #[kprobe]
-fn waiting_for_fences(context: ProbeContext) -> u32 {
-    let is_before_swap = argument(&context, 2) as u8 != 0;
-    if is_before_swap {
-        accept(&context, argument(&context, 1));
+fn accepted(context: ProbeContext) -> u32 {
+    let second = argument(&context, 1);
+    // Kernel addresses have the top bit set, and `stall` does not.
+    let is_wait = second.cast_signed() < 0;
+    if !is_wait || argument(&context, 2) as u8 != 0 {
+        let state = if is_wait {
+            second
+        } else {
+            argument(&context, 0)
+        };
+        accept(&context, state);
     }
-    0
-}
-
-#[kprobe]
-fn swapping_state(context: ProbeContext) -> u32 {
-    accept(&context, argument(&context, 0));
     0
 }
 

@@ -24,13 +24,7 @@ static COMPOSITIONS: LruHashMap<Address, Composition> = LruHashMap::with_max_ent
 static LAST_COMMITTER: Array<u32> = Array::with_max_entries(1, 0);
 
 #[kprobe]
-fn framebuffer_made(context: ProbeContext) -> u32 {
-    note_handling(argument(&context, 1));
-    0
-}
-
-#[kprobe]
-fn framebuffer_set(context: ProbeContext) -> u32 {
+fn framebuffer_handled(context: ProbeContext) -> u32 {
     note_handling(argument(&context, 1));
     0
 }

@@ -119,7 +119,7 @@ impl Default for FlightConfig {
             min_missed_vsyncs: 6,
             min_stall_ns: 1_000_000_000,
             min_interval_ns: 300_000_000_000,
-            max_memory_bytes: 4_000_000,
+            max_memory_bytes: 6_000_000,
             max_disk_bytes: 50_000_000,
         }
     }

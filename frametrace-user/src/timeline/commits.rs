@@ -14,7 +14,7 @@ const MODESET_STALL_NS: i64 = 5_000_000_000;
 
 pub struct InFlight {
     pub id: u64,
-    pub commit: KmsCommit,
+    pub commit: Box<KmsCommit>,
     pub fences: Vec<u64>,
     pub modeset: bool,
     /// No verdict can be trusted: the flip may be lost, or the machine may have slept.
@@ -57,11 +57,10 @@ impl Commits {
         sink: &mut dyn FnMut(&Finding),
     ) -> Option<InFlight> {
         let position = self.in_flight.iter().position(|commit| commit.id == id)?;
-        let ended = self.in_flight.drain(..=position);
-        ended.fold(None, |_, mut commit| {
+        for commit in &mut self.in_flight[..=position] {
             commit.end_stall(time_ns, sink);
-            Some(commit)
-        })
+        }
+        self.in_flight.drain(..=position).next_back()
     }
 
     pub fn abort(&mut self, id: u64, time_ns: i64, sink: &mut dyn FnMut(&Finding)) {

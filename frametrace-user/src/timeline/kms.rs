@@ -155,8 +155,8 @@ impl Kms {
         let task = event.task.unwrap_or_default();
         let work = processes.work(&task, post_ns, output.first_input_ns.take());
         let composer = known_ns(event.composed_ns)
-            .zip(event.composer)
-            .and_then(|(time_ns, task)| ThreadClock::read(time_ns, &task));
+            .zip(event.composer.as_deref())
+            .and_then(|(time_ns, task)| ThreadClock::read(time_ns, task));
         let serving = compositors
             .get_mut(task.pid)
             .map(|compositor| compositor.submit(&work, composer));
@@ -191,7 +191,7 @@ impl Kms {
         let fences = fences.watch(&event.fences, processes);
         let in_flight = InFlight {
             id: event.commit,
-            commit,
+            commit: Box::new(commit),
             fences,
             modeset: event.modeset,
             void,

@@ -152,8 +152,8 @@ pub struct Presentation {
     pub present_ns: i64,
     /// When the committer was told.
     pub completed_ns: i64,
-    /// `None` where only flips are seen.
-    pub commit: Option<KmsCommit>,
+    /// `None` where only flips are seen. Boxed, since a flip is moved from queue to queue.
+    pub commit: Option<Box<KmsCommit>>,
     pub surfaces: Vec<SurfaceFrame>,
 }
 

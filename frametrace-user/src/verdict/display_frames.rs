@@ -104,8 +104,8 @@ impl DisplayFrames {
         let near_surfaces = std::mem::replace(&mut self.showed_surfaces, !flip.surfaces.is_empty())
             || self.showed_surfaces;
         let spent = turn
-            .previous
-            .zip(flip.commit.as_ref())
+            .previous()
+            .zip(flip.commit.as_deref())
             .and_then(|(previous, commit)| {
                 Spent::between(
                     previous.compositor_clock,
@@ -136,7 +136,7 @@ impl DisplayFrames {
         if let Some(commit) = &flip.commit {
             fill_phases(flip, commit, &turn, spent, frame);
             frame.stuffed = turn
-                .previous
+                .previous()
                 .is_some_and(|previous| commit.work.post_ns < previous.completed_ns)
                 && !commit.tearing;
             frame.queue_depth = frame.stuffed.into();
@@ -272,7 +272,7 @@ impl DisplayFrames {
         }
         let growth = case.spent.map(|spent| self.usual.spent.growth(spent));
         let since_ns = turn
-            .previous
+            .previous()
             .and_then(|previous| previous.post_ns)
             .unwrap_or(0);
         let suspect = Suspect::thread(&commit.work, commit.role, growth, since_ns, post_excess_ns);
@@ -357,7 +357,7 @@ fn fill_phases(
 ) {
     let (work, present_ns) = (&commit.work, flip.present_ns);
     let late = frame.is_janky() && frame.interval_ns.is_some();
-    let gate_ns = turn.previous.map(|previous| previous.completed_ns);
+    let gate_ns = turn.previous().map(|previous| previous.completed_ns);
     let start_ns = phases::start_ns(
         gate_ns,
         work.post_ns,

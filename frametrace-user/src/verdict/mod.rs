@@ -210,7 +210,7 @@ impl Judge {
     }
 
     fn display_frame(&mut self, flip: &Presentation) -> Frame {
-        let commit = flip.commit.as_ref();
+        let commit = flip.commit.as_deref();
         let flag = |read: fn(&KmsCommit) -> bool| commit.is_some_and(read);
         Frame {
             role: commit.map_or(Role::App, |commit| commit.role),

@@ -65,7 +65,7 @@ impl Mark {
 /// A frame's turn to be judged.
 pub struct Turn {
     pub beat: Beat,
-    pub previous: Option<Mark>,
+    previous: Option<Box<Mark>>,
     /// How long the GPU work of the next few frames takes, if it does not hold them back.
     pub pipelined_latency_ns: i64,
     pub due: Option<Due>,
@@ -82,9 +82,9 @@ pub struct Lateness {
 #[derive(Default)]
 pub struct Stream {
     /// The newest frame admitted, which is well ahead of the one being judged.
-    newest: Option<Mark>,
+    newest: Option<Box<Mark>>,
     beats: VecDeque<Beat>,
-    predecessors: VecDeque<Option<Mark>>,
+    predecessors: VecDeque<Option<Box<Mark>>>,
     tracker: Tracker,
     frames_since_idle: Option<u32>,
 }
@@ -98,10 +98,9 @@ impl Stream {
         resumes: bool,
         refine: impl FnOnce(&mut Beat, &Mark),
     ) {
-        let previous = self
-            .newest
-            .replace(mark)
-            .filter(|previous| previous.epoch == mark.epoch && !resumes);
+        let previous = self.newest.take();
+        let mark = self.newest.insert(Box::new(mark));
+        let previous = previous.filter(|previous| previous.epoch == mark.epoch && !resumes);
         let mut beat = Beat {
             opens: true,
             ..Beat::default()
@@ -131,7 +130,7 @@ impl Stream {
     }
 
     pub fn newest_present_ns(&self) -> i64 {
-        self.newest.map_or(0, |mark| mark.present_ns)
+        self.newest.as_ref().map_or(0, |mark| mark.present_ns)
     }
 
     /// Takes the oldest queued frame. Without a setting it cannot be judged.
@@ -182,7 +181,7 @@ impl Stream {
         if let Some(lateness) = lateness {
             lateness.mark(frame);
         }
-        self.frames_since_idle = match turn.previous {
+        self.frames_since_idle = match turn.previous() {
             Some(_) if outcome == Outcome::Idle && turn.beat.interval_ns > setting.idle_gap_ns => {
                 Some(0)
             }
@@ -196,7 +195,7 @@ impl Stream {
     /// For a frame that cannot be judged: all that it has is its interval.
     pub fn pass(&mut self, turn: &Turn, idle_gap_ns: i64, frame: &mut Frame) {
         self.tracker.learn(&turn.beat, None, Outcome::Idle);
-        let interval_ns = turn.previous.map(|_| turn.beat.interval_ns);
+        let interval_ns = turn.previous().map(|_| turn.beat.interval_ns);
         frame.interval_ns = interval_ns
             .filter(|&interval_ns| interval_ns <= idle_gap_ns)
             .map(unsigned_ns);
@@ -218,9 +217,13 @@ impl Lateness {
 }
 
 impl Turn {
+    pub fn previous(&self) -> Option<&Mark> {
+        self.previous.as_deref()
+    }
+
     /// When the rhythm expected the frame, if it came later than that.
     pub fn overdue_since_ns(&self) -> Option<i64> {
-        Some(self.previous?.present_ns + self.due.filter(|due| due.missed > 0)?.interval_ns)
+        Some(self.previous()?.present_ns + self.due.filter(|due| due.missed > 0)?.interval_ns)
     }
 
     /// Judges the gap before a frame that came later than its rhythm expected. `work` is the
@@ -288,7 +291,7 @@ impl Turn {
     /// Whether no input came until the frame was already overdue, and then the frame came promptly.
     fn answers_fresh_input(&self, work: &Work, due: &Due) -> bool {
         let post_due_ns = self
-            .previous
+            .previous()
             .and_then(|previous| previous.post_ns)
             .map(|post_ns| post_ns + due.interval_ns);
         work.first_input_ns.is_some_and(|input_ns| {

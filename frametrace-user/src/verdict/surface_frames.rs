@@ -53,11 +53,11 @@ impl SurfaceFrames {
         frame: &mut Frame,
     ) -> Option<Lateness> {
         let turn = self.stream.next_turn(setting);
-        let stages = turn.previous.map(|previous| shown.stages(&previous));
+        let stages = turn.previous().map(|previous| shown.stages(previous));
         let mut lateness = None;
         if let Some(setting) = setting {
             let mut outcome = Outcome::OnTime;
-            if let Some((previous, stages)) = turn.previous.as_ref().zip(stages.as_ref()) {
+            if let Some((previous, stages)) = turn.previous().zip(stages.as_ref()) {
                 (outcome, lateness) = self.judge_gap(&Case {
                     shown,
                     turn: &turn,
@@ -152,7 +152,7 @@ impl SurfaceFrames {
             .unwrap_or(start_ns)
             .max(start_ns + spent.map_or(0, |spent| spent.runqueue_ns));
         if late
-            && let Some((previous, offset_ns)) = turn.previous.zip(self.usual.gate_offset.high())
+            && let Some((previous, offset_ns)) = turn.previous().zip(self.usual.gate_offset.high())
         {
             // A callback that came late is part of the frame's wake-up delay.
             start_ns = start_ns.min(previous.present_ns + offset_ns);
@@ -174,7 +174,7 @@ impl SurfaceFrames {
             .filter(|&&earlier_ns| earlier_ns > post.work.post_ns);
         frame.queue_depth = on_their_way.count() as u32;
         frame.stuffed = turn
-            .previous
+            .previous()
             .and_then(|previous| previous.latch_ns)
             .is_some_and(|latch_ns| post.work.ready_ns < latch_ns);
         self.presents_ns.rotate_right(1);

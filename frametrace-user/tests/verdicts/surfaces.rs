@@ -161,7 +161,7 @@ fn a_frame_that_is_queued_for_a_kms_thread_shows_what_was_read_before_it_was_com
     for event in &mut scene.events {
         match &mut event.kind {
             Some(Kind::Commit(commit)) => {
-                (commit.composed_ns, commit.composer) = (event.time_ns, commit.task);
+                (commit.composed_ns, commit.composer) = (event.time_ns, commit.task.map(Box::new));
                 commit.task = commit.task.map(|task| event::Task {
                     tid: COMPOSITOR + 1,
                     ..task

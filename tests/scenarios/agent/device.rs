@@ -78,6 +78,12 @@ impl<W: Write> Device<W> {
         self
     }
 
+    /// A process that draws nothing, and whose exit is never seen.
+    pub fn describe_bystander(&mut self, number: u32) -> &mut Self {
+        self.announce(40_000 + number, "bystander");
+        self
+    }
+
     pub fn exit(&mut self) -> &mut Self {
         let (connection, pid) = (self.pid, self.pid);
         let gone = SurfaceGone {

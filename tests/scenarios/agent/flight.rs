@@ -60,6 +60,21 @@ fn a_long_hitch_saves_the_last_thirty_seconds_within_the_rate_limit() {
 }
 
 #[test]
+fn an_old_process_keeps_its_name_while_thousands_come_and_go() {
+    let mut agent = start("automatic = false\nwindow = '2s'");
+    let device = agent.device().launch("game").smooth(10);
+    for number in 0..10_000 {
+        device.describe_bystander(number).smooth(1);
+    }
+    device.flip(Fault::Spin(3)).smooth(60);
+    agent.finish_replay();
+    agent.signal(Signal::USR1);
+    wait_for_recordings(&agent, 1);
+    let report = report_on(&saved(&agent)[0]);
+    assert_eq!(report["hitches"][0]["culprit"]["name"], "game", "{report}");
+}
+
+#[test]
 fn a_stall_is_saved_once_while_it_still_hangs() {
     let mut agent = start("min_interval = '0s'");
     agent.device().launch("game").smooth(120).hang(600);

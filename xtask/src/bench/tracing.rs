@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Bound::AtMost;
 use super::{Row, rounded};
 use crate::lab::{self, Guest, Kernel};
 
 const SCRIPT: &str = include_str!("../../guest/bench.sh");
+const MAX_DRIFT_PER_SECOND: f64 = 100_000.0;
 
 /// The rows, and a recording of Sway with one client.
 pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
@@ -30,7 +31,15 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
         let number = numbers.and_then(|numbers| numbers.split(' ').nth(index)?.parse().ok());
         number.with_context(|| format!("the guest did not measure {name}"))
     };
-    let untraced = figure("untraced-busy", 0)?;
+    let (untraced, again) = (
+        figure("untraced-busy", 0)?,
+        figure("untraced-again-busy", 0)?,
+    );
+    ensure!(
+        (untraced - again).abs() < MAX_DRIFT_PER_SECOND,
+        "the guest's own work went from {untraced} to {again} instructions a second, which would \
+         falsify every cost"
+    );
     let extra = |tool| Ok::<_, anyhow::Error>(figure(&format!("{tool}-busy"), 0)? - untraced);
     // The compositor and its client go on running while a tool starts.
     let start = |name| Ok::<_, anyhow::Error>(figure(name, 0)? - untraced * figure(name, 1)? / 1e9);
@@ -117,6 +126,14 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
             "Recording growth, against trace-cmd",
             figure("capture-growth", 0)?,
             figure("trace-cmd-growth", 0)?,
+            0.2,
+            1e6,
+            "kB a second",
+        ),
+        ratio(
+            "The same, once trace-cmd has compressed its file",
+            figure("capture-growth", 0)?,
+            figure("trace-cmd-finished", 0)?,
             0.2,
             1e6,
             "kB a second",

@@ -1,9 +1,10 @@
 //! The flight recorder: keeps the recent past, and saves it when something goes wrong.
 
+mod archive;
 mod folder;
 mod ring;
 
-pub use ring::Excerpt;
+pub use archive::Excerpt;
 
 use self::ring::Ring;
 use super::config::FlightConfig;

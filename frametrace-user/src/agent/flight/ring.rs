@@ -1,148 +1,108 @@
-//! The recent past, as chunks of a recording held in memory.
+//! The recent past. Packing an event costs as much as judging it, and nearly all grow old unasked
+//! for, so they wait as they are for as long as there is room.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
-use std::sync::Arc;
 
+use super::archive::{Archive, Excerpt};
 use crate::agent::config::FlightConfig;
 use crate::event::{Event, Kind};
-use crate::source::recording::{ChunkWriter, Compressor, PackedChunk, Packer};
 
-/// Compressing is the dearest step of recording, and a quiet desktop's whole window fits in this
-/// without it.
-const UNCOMPRESSED_BYTES: usize = 256_000;
-/// What holding a chunk costs beyond its bytes.
-const CHUNK_OVERHEAD_BYTES: usize = 100;
-const MAX_WARNINGS: usize = 16;
-
-enum Body {
-    Packed(PackedChunk),
-    Compressed(Vec<u8>),
-}
-
-struct Held {
-    number: u64,
-    end_ns: u64,
-    memory_bytes: usize,
-    body: Body,
-}
-
-#[derive(Default)]
-struct Chunks {
-    held: VecDeque<Arc<Held>>,
-    next_number: u64,
-    memory_bytes: usize,
-    compressor: Option<Compressor>,
-    window_ns: u64,
-    max_memory_bytes: usize,
-}
+/// Of `max_memory_bytes`. With the default, this is over 20,000 events: 30 s of an app at 60 Hz.
+const UNPACKED_PERCENT: usize = 40;
+/// The same, for the fences and text that those events point to.
+const HEAP_PERCENT: usize = 5;
+/// What a boxed event and its strings take beyond their encoded length.
+const BOX_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct Ring {
-    packer: Packer,
-    chunks: Chunks,
-    /// The source's first warnings say what it cannot see, which stays true after their chunk has
-    /// gone. Each is kept with the number of that chunk.
-    warnings: Vec<(u64, Event)>,
-    latest_ns: u64,
-}
-
-/// The ring's contents at one moment, which another thread can write out.
-pub struct Excerpt {
-    chunks: Vec<Arc<Held>>,
-    older_warnings: Vec<Event>,
+    /// Newer than everything in the archive.
+    unpacked: VecDeque<Event>,
+    max_unpacked: usize,
+    heap_bytes: usize,
+    max_heap_bytes: usize,
+    window_ns: u64,
+    archive: Archive,
 }
 
 impl Ring {
     pub fn configure(&mut self, config: &FlightConfig) {
-        self.chunks.window_ns = config.window_ns;
-        self.chunks.max_memory_bytes = config.max_memory_bytes as usize;
+        let share = |percent| config.max_memory_bytes as usize / 100 * percent;
+        self.window_ns = config.window_ns;
+        self.max_unpacked = (share(UNPACKED_PERCENT) / size_of::<Event>()).max(1);
+        self.max_heap_bytes = share(HEAP_PERCENT);
+        let archive_bytes = share(100 - UNPACKED_PERCENT - HEAP_PERCENT);
+        self.archive.configure(config.window_ns, archive_bytes);
+        self.pack_all();
     }
 
     pub fn push(&mut self, event: &Event) {
-        // The only error is an event too large to record, which the engine still judges.
-        let _ = self.packer.push(event, &mut |chunk| {
-            self.chunks.hold(chunk, self.latest_ns);
-            Ok(())
-        });
-        self.latest_ns = self.latest_ns.max(event.time_ns);
-        if matches!(event.kind, Some(Kind::Warning(_))) && self.warnings.len() < MAX_WARNINGS {
-            self.warnings.push((self.chunks.next_number, event.clone()));
+        if matches!(event.kind, Some(Kind::Watermark(_))) {
+            self.forget_until(event.time_ns.saturating_sub(self.window_ns));
+        }
+        if self.unpacked.len() == self.unpacked.capacity() {
+            self.make_room();
+        }
+        self.unpacked.push_back(event.clone());
+        self.heap_bytes += heap_bytes(event);
+        while self.heap_bytes > self.max_heap_bytes {
+            self.pack_oldest();
         }
     }
 
     pub fn excerpt(&mut self) -> Excerpt {
-        if let Some(chunk) = self.packer.flush() {
-            self.chunks.hold(chunk, self.latest_ns);
-        }
-        let first = self.chunks.held.front().map_or(0, |held| held.number);
-        let older = self.warnings.iter().filter(|(number, _)| *number < first);
-        let restate = |(_, warning): &(u64, Event)| Event {
-            time_ns: self.latest_ns,
-            kind: warning.kind.clone(),
-        };
-        Excerpt {
-            older_warnings: older.map(restate).collect(),
-            chunks: self.chunks.held.iter().cloned().collect(),
-        }
+        self.pack_all();
+        self.archive.excerpt()
     }
-}
 
-impl Chunks {
-    fn hold(&mut self, mut chunk: PackedChunk, end_ns: u64) {
-        let is_crowded = self.memory_bytes + chunk.bytes.len()
-            > UNCOMPRESSED_BYTES.min(self.max_memory_bytes / 4);
-        let compressed = is_crowded.then(|| self.compress(&chunk)).flatten();
-        let (bytes, body) = match compressed {
-            Some(bytes) => (bytes.len(), Body::Compressed(bytes)),
-            None => {
-                chunk.bytes.shrink_to_fit();
-                (chunk.bytes.len(), Body::Packed(chunk))
-            }
-        };
-        let memory_bytes = bytes + CHUNK_OVERHEAD_BYTES;
-        self.memory_bytes += memory_bytes;
-        self.held.push_back(Arc::new(Held {
-            number: self.next_number,
-            end_ns,
-            memory_bytes,
-            body,
-        }));
-        self.next_number += 1;
-
-        while self.held.len() > 1
-            && let Some(oldest) = self.held.pop_front_if(|oldest| {
-                end_ns - oldest.end_ns > self.window_ns || self.memory_bytes > self.max_memory_bytes
-            })
+    fn forget_until(&mut self, time_ns: u64) {
+        while let Some(oldest) = self.unpacked.front()
+            && oldest.time_ns < time_ns
         {
-            self.memory_bytes -= oldest.memory_bytes;
+            self.archive.skip(oldest);
+            self.heap_bytes -= heap_bytes(oldest);
+            self.unpacked.pop_front();
         }
     }
 
-    fn compress(&mut self, chunk: &PackedChunk) -> Option<Vec<u8>> {
-        if self.compressor.is_none() {
-            self.compressor = Compressor::new().ok();
+    fn make_room(&mut self) {
+        let count = self.unpacked.len();
+        if count < self.max_unpacked {
+            let more = count.max(1).min(self.max_unpacked - count);
+            self.unpacked.reserve_exact(more);
+        } else {
+            self.pack_oldest();
         }
-        let bytes = self.compressor.as_mut()?.compress(&chunk.bytes).ok()?;
-        // A copy, since the compressor's buffer is sized for the worst case.
-        Some(bytes.as_slice().into())
+    }
+
+    fn pack_oldest(&mut self) {
+        if let Some(oldest) = self.unpacked.pop_front() {
+            self.archive.push(&oldest);
+            self.heap_bytes -= heap_bytes(&oldest);
+        }
+    }
+
+    fn pack_all(&mut self) {
+        while !self.unpacked.is_empty() {
+            self.pack_oldest();
+        }
+        self.unpacked.shrink_to_fit();
     }
 }
 
-impl Excerpt {
-    /// Writes a whole recording.
-    pub fn write(&self, output: impl Write) -> io::Result<()> {
-        let mut writer = ChunkWriter::new(output)?;
-        for chunk in &self.chunks {
-            match &chunk.body {
-                Body::Packed(packed) => writer.write_packed(packed)?,
-                Body::Compressed(bytes) => writer.write_compressed(bytes)?,
-            }
+fn heap_bytes(event: &Event) -> usize {
+    match &event.kind {
+        Some(Kind::Commit(commit)) => {
+            size_of_val(&*commit.fences) + commit.composer.as_deref().map_or(0, size_of_val)
         }
-        let mut ending = Packer::default();
-        for warning in &self.older_warnings {
-            ending.push(warning, &mut |chunk| writer.write_packed(&chunk))?;
-        }
-        writer.write_packed(&ending.finish())
+        Some(Kind::SurfaceCommit(commit)) => size_of_val(&*commit.fences),
+        Some(
+            kind @ (Kind::Session(_)
+            | Kind::Coverage(_)
+            | Kind::Display(_)
+            | Kind::Process(_)
+            | Kind::Warning(_)),
+        ) => kind.encoded_len() + BOX_BYTES,
+        _ => 0,
     }
 }

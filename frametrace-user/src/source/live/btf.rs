@@ -15,6 +15,7 @@ const MAGIC: u16 = 0xeb9f;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const ENUM: u32 = 6;
+const FUNCTION: u32 = 12;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -37,8 +38,8 @@ pub struct Btf<'a> {
     first_string: u32,
     /// By id, where each type starts in `types`.
     starts: Vec<u32>,
-    /// The same, for the structs and enums that have a name.
-    named: Vec<u32>,
+    /// The name and start of each struct and enum that has a name.
+    named: Vec<(u32, u32)>,
 }
 
 #[derive(Clone, Copy)]
@@ -111,7 +112,7 @@ impl<'a> Btf<'a> {
             let found = Type::at(types, start as u32).ok_or(Error::Damaged)?;
             starts.push(start as u32);
             if matches!(found.kind(), STRUCT | ENUM) && found.name != 0 {
-                named.push(start as u32);
+                named.push((found.name, start as u32));
             }
             start += 12 + found.extra_bytes()?;
         }
@@ -138,24 +139,39 @@ impl<'a> Btf<'a> {
         }
     }
 
+    #[inline]
     fn is_named(&self, offset: u32, name: &str) -> bool {
-        let Some(offset) = offset.checked_sub(self.first_string) else {
-            return self.base.is_some_and(|base| base.is_named(offset, name));
+        let text = match offset.checked_sub(self.first_string) {
+            Some(offset) => self.strings.get(offset as usize..),
+            None => self
+                .base
+                .and_then(|base| base.strings.get(offset as usize..)),
         };
-        let text = self.strings.get(offset as usize..).unwrap_or_default();
+        let text = text.unwrap_or_default();
         text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes())
     }
 
     /// This file's own types of one kind and name.
     pub fn definitions(&self, name: &str) -> Definitions<'_> {
-        let all = self
+        let namesakes = self
             .named
             .iter()
-            .filter_map(|&start| Type::at(self.types, start));
-        let types = all
-            .filter(|found| self.is_named(found.name, name))
+            .filter(|(own, _)| self.is_named(*own, name));
+        let types = namesakes
+            .filter_map(|&(_, start)| Type::at(self.types, start))
             .collect();
         Definitions { btf: self, types }
+    }
+
+    /// The id of each of these functions that this file has, lowest first.
+    pub fn function_ids<'n>(&self, names: &[&'n str]) -> Vec<(&'n str, u32)> {
+        let ids = (self.first_id..).zip(&self.starts);
+        ids.filter_map(|(id, &start)| {
+            let found = Type::at(self.types, start).filter(|found| found.kind() == FUNCTION)?;
+            let name = names.iter().find(|name| self.is_named(found.name, name))?;
+            Some((*name, id))
+        })
+        .collect()
     }
 
     /// The struct or union behind typedefs and qualifiers.
@@ -345,6 +361,15 @@ mod tests {
             module.bit_offset("wrapper.own.embedded.aliased.whole"),
             Some(256)
         );
+    }
+
+    #[test]
+    fn a_function_is_not_confused_with_a_struct_of_its_name() {
+        let mut btf = kernel();
+        btf.add("outer", FUNCTION, 0, &[]);
+        let bytes = btf.bytes();
+        let btf = Btf::parse(&bytes, None).unwrap();
+        assert_eq!(btf.function_ids(&["inner", "outer"]), [("outer", 6)]);
     }
 
     #[test]

@@ -77,7 +77,7 @@ impl Decoder {
                 blocking: it.flags & commit_flag::BLOCKING != 0,
                 scanout_pid: it.scanout_pid,
                 composed_ns: it.composed_ns,
-                composer: task(it.composer).filter(|_| it.composed_ns != 0),
+                composer: task(it.composer).filter(|_| it.composed_ns != 0).map(Box::new),
             }),
             CommitAbort(it) => Kind::CommitAbort(event::CommitAbort { commit: it.commit }),
             Flip(it) => Kind::Flip(event::Flip {

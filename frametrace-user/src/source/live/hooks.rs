@@ -109,12 +109,8 @@ pub const COMMITS: Group = Group {
             "submit_nonblocking",
             &["drm_atomic_nonblocking_commit"],
         ),
-        hook(Kprobe, "swapping_state", &["drm_atomic_helper_swap_state"]),
-        hook(
-            Kprobe,
-            "waiting_for_fences",
-            &["drm_atomic_helper_wait_for_fences"],
-        ),
+        hook(Kprobe, "accepted", &["drm_atomic_helper_swap_state"]),
+        hook(Kprobe, "accepted", &["drm_atomic_helper_wait_for_fences"]),
     ],
 };
 
@@ -122,8 +118,12 @@ pub const COMPOSERS: Group = Group {
     shows: "when Mutter or KWin has drawn a frame",
     need: Some(Need::Commits),
     hooks: &[
-        hook(Kprobe, "framebuffer_made", &["drm_framebuffer_init"]),
-        hook(Kprobe, "framebuffer_set", &["drm_atomic_set_fb_for_plane"]),
+        hook(Kprobe, "framebuffer_handled", &["drm_framebuffer_init"]),
+        hook(
+            Kprobe,
+            "framebuffer_handled",
+            &["drm_atomic_set_fb_for_plane"],
+        ),
     ],
 };
 
@@ -184,3 +184,10 @@ pub const INPUT: Group = Group {
     need: Some(Need::Input),
     hooks: &[skippable(hook(Entry, "input_event", &["input_event"]))],
 };
+
+/// The functions that are hooked with fentry where the kernel has it.
+pub fn entry_targets() -> Vec<&'static str> {
+    let hooks = [CLIENTS, INPUT].into_iter().flat_map(|group| group.hooks);
+    let entries = hooks.filter(|hook| hook.mechanism == Entry);
+    entries.map(|hook| hook.targets[0]).collect()
+}

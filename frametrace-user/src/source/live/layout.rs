@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use frametrace_ebpf::layout::{FIELD_COUNT, LOOKUPS, Lookup, MISSING, Need};
 
 use super::btf::{Btf, Definitions, MAX_BYTES};
+use super::hooks;
 
 pub const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 /// The modules whose types the probes read, where they are not built in.
@@ -16,11 +17,14 @@ const MODULES: [&str; 4] = ["drm", "gpu_sched", "unix", "input_core"];
 
 pub struct Layout {
     pub values: [u32; FIELD_COUNT],
+    /// The functions that fentry attaches to, with their BTF ids, lowest first.
+    pub entry_ids: Vec<(&'static str, u32)>,
 }
 
 impl Layout {
     pub const UNKNOWN: Layout = Layout {
         values: [MISSING; FIELD_COUNT],
+        entry_ids: Vec::new(),
     };
 
     /// `path` is a kernel's BTF with its modules' beside it, or a folder that holds `vmlinux`.
@@ -48,7 +52,10 @@ impl Layout {
         });
         let modules = modules.collect::<Result<Vec<_>>>()?;
         all.splice(0..0, &modules);
-        Ok(Self::resolve(&all))
+        Ok(Layout {
+            entry_ids: kernel.function_ids(&hooks::entry_targets()),
+            ..Self::resolve(&all)
+        })
     }
 
     /// Each type is taken from the first of `files` that defines it.

@@ -3,11 +3,12 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result, anyhow, bail};
+use aya::Ebpf;
 use aya::programs::{Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
-use aya::{Ebpf, EbpfLoader};
 
 use super::hooks::{Group, Hook, Mechanism};
 use super::layout::Layout;
+use super::lean_btf;
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../frametrace-ebpf/objects/x86_64.o");
@@ -23,8 +24,8 @@ pub struct Settings<'a> {
     pub features: u32,
     pub ring_bytes: u32,
     pub logs: bool,
-    /// fentry needs the kernel's own BTF.
-    pub has_kernel_btf: bool,
+    /// From the kernel's own BTF. A function that is not here gets a kprobe.
+    pub entry_ids: &'a [(&'static str, u32)],
 }
 
 /// A hook that is in place.
@@ -39,8 +40,7 @@ pub struct Loader {
     pub probes: Ebpf,
     attached: Vec<Attached>,
     skippable: Vec<OwnedFd>,
-    has_kernel_btf: bool,
-    kernel_btf: Option<aya::Btf>,
+    entry_btf: aya::Btf,
 }
 
 impl Loader {
@@ -51,9 +51,8 @@ impl Loader {
         let cpus =
             aya::util::nr_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))?;
         let (cpus, log_level) = (cpus as u32, if settings.logs { u8::MAX } else { 0 });
-        let mut loader = EbpfLoader::new();
+        let mut loader = lean_btf::loader_without_btf()?;
         loader
-            .btf(None)
             .override_global("LAYOUT", &settings.layout.values[..], true)
             .override_global("FEATURES", &settings.features, true)
             .override_global("POSSIBLE_CPUS", &cpus, true)
@@ -73,8 +72,7 @@ impl Loader {
             probes,
             attached,
             skippable,
-            has_kernel_btf: settings.has_kernel_btf,
-            kernel_btf: None,
+            entry_btf: lean_btf::of_functions(settings.entry_ids),
         })
     }
 
@@ -126,27 +124,24 @@ impl Loader {
                 });
                 ("tracepoint", attached)
             }
-            Program::KProbe(program) => (
-                "kprobe",
+            Program::KProbe(program) => {
+                // One program may serve several hooks.
+                let loaded = if program.fd().is_ok() {
+                    Ok(())
+                } else {
+                    program.load()
+                };
+                let attached = loaded.and_then(|()| program.attach(first, 0));
+                ("kprobe", attached.map(|_| first))
+            }
+            Program::FEntry(program) => (
+                "fentry",
                 program
-                    .load()
-                    .and_then(|()| program.attach(first, 0))
+                    .load(first, &self.entry_btf)
+                    .and_then(|()| program.attach())
                     .map(|_| first),
             ),
-            Program::FEntry(program) if self.has_kernel_btf => {
-                let btf = match &mut self.kernel_btf {
-                    Some(btf) => btf,
-                    empty => empty.insert(aya::Btf::from_sys_fs()?),
-                };
-                (
-                    "fentry",
-                    program
-                        .load(first, btf)
-                        .and_then(|()| program.attach())
-                        .map(|_| first),
-                )
-            }
-            _ => bail!("{name} needs the kernel's own BTF"),
+            _ => bail!("the probe {name} is of an unknown type"),
         };
         let target = outcome.map_err(|error| explain(error, mechanism, first))?;
         if hook.can_be_skipped {

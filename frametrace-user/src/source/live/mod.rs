@@ -5,6 +5,7 @@ mod cgroup;
 mod decode;
 mod hooks;
 mod layout;
+mod lean_btf;
 mod loader;
 mod preflight;
 pub mod privileges;

@@ -33,6 +33,9 @@ impl Setup {
             (feature::INPUT, wants_input),
             (feature::KEY_TIMING, wants_input && args.key_timing),
         ];
+        // fentry goes by the numbers in the kernel's own BTF, whatever else was supplied.
+        let read_own = || Layout::read(KERNEL_BTF.as_ref()).unwrap_or(Layout::UNKNOWN);
+        let own_layout = args.btf.is_some().then(read_own);
         let mut loader = Loader::new(&Settings {
             layout: &layout,
             features: features
@@ -42,7 +45,7 @@ impl Setup {
                 .sum(),
             ring_bytes: args.ring_bytes(),
             logs: log::log_enabled!(log::Level::Trace),
-            has_kernel_btf: Path::new(KERNEL_BTF).exists(),
+            entry_ids: &own_layout.as_ref().unwrap_or(&layout).entry_ids,
         })?;
         if has_layout {
             loader.load_runnable("sample_thread")?;

@@ -87,6 +87,31 @@ impl Context {
         }
     }
 
+    /// Takes note of an event that goes into no chunk, and that what it names is still in use.
+    pub fn pass(&mut self, event: &Event) {
+        match &event.kind {
+            Some(Kind::Watermark(_)) => self.chunk += 1,
+            Some(Kind::Commit(commit)) => {
+                self.keep(Subject::Process(commit.task.unwrap_or_default().pid));
+            }
+            Some(Kind::SurfaceCommit(commit)) => {
+                self.keep(Subject::Process(commit.task.unwrap_or_default().pid));
+                self.keep(Subject::Subsurface {
+                    connection: commit.connection,
+                    surface: commit.surface,
+                });
+            }
+            Some(Kind::Fence(fence)) => self.keep(Subject::Process(fence.pid)),
+            _ => _ = self.observe(event),
+        }
+    }
+
+    fn keep(&mut self, subject: Subject) {
+        if let Some(particular) = self.particulars.get_mut(&subject) {
+            particular.chunk = self.chunk;
+        }
+    }
+
     /// Appends what is known about `subject`, unless this chunk already holds it.
     pub fn restate(&mut self, subject: Subject, restated: &mut Vec<u8>) {
         if let Some(particular) = self.particulars.get_mut(&subject)

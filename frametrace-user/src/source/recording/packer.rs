@@ -86,6 +86,13 @@ impl Packer {
         Ok(())
     }
 
+    /// Leaves an event out, and with it the open chunk. Later chunks restate what it said.
+    pub fn skip(&mut self, event: &Event) {
+        self.flush();
+        self.has_subsurfaces |= matches!(event.kind, Some(Kind::Subsurface(_)));
+        self.context.pass(event);
+    }
+
     /// Closes the open chunk, if there is one.
     pub fn flush(&mut self) -> Option<PackedChunk> {
         (!self.chunk.kinds.is_empty()).then(|| self.seal())
