@@ -171,7 +171,7 @@ fn present_times_match_the_workloads_own(kernel: Kernel) {
     }
 }
 
-fn assert_flips_match(recording: &Recording, truth: &Truth, card: &str) {
+pub fn assert_flips_match(recording: &Recording, truth: &Truth, card: &str) {
     let reported = recording.frames(truth.pid, &[]);
     for (frame, line) in truth.frames.iter().zip(pair(truth, &reported)) {
         let shown = frame.shown.unwrap();

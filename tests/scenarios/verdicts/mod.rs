@@ -1,5 +1,6 @@
 //! Scenarios whose truth is known. Together they make the scorecard.
 
+mod arm64;
 mod clients;
 mod compositors;
 mod demo;
