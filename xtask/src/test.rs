@@ -29,6 +29,9 @@ pub fn run() -> Result<()> {
         "FRAMETRACE_LAB_RESCORE would keep the lab from running: unset it"
     );
     install_tools()?;
+    // Building the images mostly waits, so it goes on meanwhile. The lab's own check then picks up
+    // where this has got to, and reports any failure.
+    let images = std::thread::spawn(lab::prepare);
     let checks: [(&str, Check); 7] = [
         ("format", format),
         ("clippy", clippy),
@@ -48,6 +51,7 @@ pub fn run() -> Result<()> {
         }
         eprintln!("== {name} took {} s", started.elapsed().as_secs());
     }
+    let _ = images.join();
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
     eprintln!("Every check passed");
     Ok(())

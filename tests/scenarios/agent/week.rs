@@ -16,8 +16,8 @@ fn a_week_with_100_000_processes_holds_memory_and_series_flat() {
             0 => device.smooth(8).flip(Fault::LateFence(1)).smooth(1),
             _ => device.scroll(11),
         };
-        // One exit in ten is never seen, as after a loss.
-        if !number.is_multiple_of(10) {
+        // One exit in three is never seen, as after a loss. That fills every table on the first day.
+        if !number.is_multiple_of(3) {
             device.exit();
         }
         device.idle(WEEK_REFRESHES.div_ceil(PROCESSES) - 11);

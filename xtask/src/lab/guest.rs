@@ -22,8 +22,10 @@ const GUEST_FILES: [(&str, &str); 3] = [
     ("functions.sh", include_str!("../../guest/functions.sh")),
     ("lab.service", include_str!("../../guest/lab.service")),
 ];
-const KERNEL_ARGS: &str = "quiet loglevel=3 panic=-1 mitigations=off nokaslr audit=0 nowatchdog \
-    cryptomgr.notests init_on_alloc=0 vt.global_cursor_default=0 modprobe.blacklist=bochs";
+/// At a new random address, every program that starts would have to be translated anew.
+const KERNEL_ARGS: &str = "quiet loglevel=3 panic=-1 mitigations=off nokaslr norandmaps audit=0 \
+    nowatchdog initcall_blacklist=jent_mod_init cryptomgr.notests init_on_alloc=0 \
+    vt.global_cursor_default=0 modprobe.blacklist=bochs";
 /// The most that can go in or come out. The file is sparse.
 const EXCHANGE_BYTES: u64 = 1 << 30;
 const CONCURRENT_GUESTS: u32 = 2;

@@ -75,7 +75,7 @@ pub fn check() -> Result<()> {
 
 /// The host's clippy run does not reach code that builds only for BPF.
 pub fn clippy() -> Result<()> {
-    let mut command = cargo("clippy", ARCHITECTURES[0], &Tools::install()?);
+    let mut command = cargo("clippy", ARCHITECTURES[0], &Tools::without_linker()?);
     host::run(command.args(["--", "--deny", "warnings"]))
 }
 
@@ -98,7 +98,12 @@ fn target_dir(architecture: &str) -> PathBuf {
 fn cargo(subcommand: &str, architecture: &str, tools: &Tools) -> Command {
     let mut flags: Vec<String> = RUSTC_FLAGS.split(' ').map(String::from).collect();
     flags.push(format!("--cfg=bpf_target_arch=\"{architecture}\""));
-    flags.push(format!("-Clinker={}", tools.linker.display()));
+    flags.extend(
+        tools
+            .linker
+            .iter()
+            .map(|path| format!("-Clinker={}", path.display())),
+    );
     // BTF names every source file, and the objects must not depend on where they were built.
     let folders = [(host::workspace(), ""), (&tools.library, "library")].into_iter();
     let registries = tools

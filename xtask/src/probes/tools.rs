@@ -14,7 +14,7 @@ pub const LINKER_VERSION: &str = "0.10.3";
 const LIBRARY: &str = "lib/rustlib/src/rust/library";
 
 pub struct Tools {
-    pub linker: PathBuf,
+    pub linker: Option<PathBuf>,
     /// The source of `core`.
     pub library: PathBuf,
     /// Where cargo unpacks crates.
@@ -24,7 +24,15 @@ pub struct Tools {
 impl Tools {
     pub fn install() -> Result<Tools> {
         Ok(Tools {
-            linker: linker()?,
+            linker: Some(linker()?),
+            ..Tools::without_linker()?
+        })
+    }
+
+    /// Enough to check the probes.
+    pub fn without_linker() -> Result<Tools> {
+        Ok(Tools {
+            linker: None,
             library: library()?,
             registries: registries(),
         })
