@@ -75,6 +75,7 @@ pub fn btf(data: &[u8]) {
             let definitions = btf.definitions(name);
             std::hint::black_box((definitions.size_in_bytes(), definitions.enumerator("c")));
         }
+        std::hint::black_box(btf.function_ids(&["a", "b"]));
         std::hint::black_box(["a.b", "a.b.c", "b.c", "a", ""].map(|path| btf.bit_offset(path)));
     };
     let mut pieces = pieces(data).map(|(_, bytes)| bytes);

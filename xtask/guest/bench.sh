@@ -62,11 +62,12 @@ figure untraced-socket meter socket
 trace-cmd record -e drm -e dma_fence -e sched:sched_switch >/out/trace-cmd.log 2>&1 &
 wait_until test -e trace.dat.cpu0
 sleep 1
-growth trace-cmd stat -c %s trace.dat.cpu0
+figure trace-cmd-busy meter busy "$WINDOW"
 end $!
-# The events alone, as compressed in its file, without the symbols and formats that come before them.
-bytes=$(awk '/bytes in size/ { print $1; exit }' /out/trace-cmd.log)
-figure trace-cmd-finished echo $((bytes * 1000 / (WINDOW + 1)))
+# The events alone, without the symbols and formats before them. They are compressed only at the end.
+read -r finished written < <(awk -F '[ (]+' '/bytes in size/ { print $2, $6 }' /out/trace-cmd.log)
+figure trace-cmd-growth echo $((written * 1000 / (WINDOW + 1)))
+figure trace-cmd-finished echo $((finished * 1000 / (WINDOW + 1)))
 
 figure bpftrace-start meter start 'vblank 0' -- bpftrace -B line -e "$BPFTRACE"
 bpftrace -e "$BPFTRACE" >bpftrace.txt &
