@@ -61,11 +61,7 @@ pub fn recording(data: &[u8]) {
         writer.write(event).unwrap();
     }
     let again = read_recording(&writer.finish().unwrap());
-    assert!(
-        again
-            .iter()
-            .eq(events.iter().filter(|event| event.kind.is_some()))
-    );
+    assert_eq!(again, events);
 }
 
 /// The first piece is the kernel's types, and any others are modules' types on top of those.
