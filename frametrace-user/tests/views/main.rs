@@ -7,6 +7,7 @@ mod desk;
 mod diff;
 mod html;
 mod interface;
+mod limits;
 mod perfetto;
 mod report;
 mod timestats;
