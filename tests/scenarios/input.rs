@@ -11,6 +11,7 @@ use xtask::lab::{Guest, Kernel};
 use crate::support::{Recording, TOLERANCE_NS, assert_says, shared_run, test_each};
 
 const MILLISECOND_NS: u64 = 1_000_000;
+const UNPLUG_GESTURE: u32 = 9;
 
 /// The client numbers the gestures that scroll from 1, so the stalls fall in the 5th to the 8th.
 const SCROLLER: &str = r#"
@@ -124,9 +125,11 @@ struct Pair {
 }
 
 impl Pair {
-    /// A short stall may fit into the time that the compositor allows.
+    /// A short stall may fit into the time that the compositor allows. Taking on a new device in
+    /// mid-swipe may stall the compositor itself.
     fn came_late(&self) -> bool {
-        self.truth.stalled && self.skipped > 0
+        let is_replugging = self.truth.gesture == UNPLUG_GESTURE && self.truth.index > 0;
+        (self.truth.stalled || is_replugging) && self.skipped > 0
     }
 }
 
