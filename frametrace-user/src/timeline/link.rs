@@ -19,6 +19,10 @@ const UNRELATED_NS: i64 = 100_000_000;
 /// A surface follows a display that flips while its own has kept it waiting for this long.
 const MOVED_NS: i64 = 250_000_000;
 
+/// A compositor may commit again, on two displays, before it writes out the feedback that it has
+/// queued. By its third commit it has answered.
+const COMPOSITIONS_TO_FLUSH: usize = 3;
+
 /// One flip by a compositor, some time after it completed.
 pub struct Linker<'a> {
     pub flip: &'a Presentation,
@@ -38,9 +42,8 @@ impl Linker<'_> {
         let mut waiting = served
             .flat_map(|connection| connection.surfaces.values())
             .flat_map(|surface| &surface.waiting);
-        // A compositor that has composed again has also answered for this flip.
         !self.ignore_feedback
-            && !self.compositor_moved_on()
+            && self.compositor.compositions_after(self.flip.completed_ns) < COMPOSITIONS_TO_FLUSH
             && waiting.any(|waiting| {
                 matches!(waiting.answer, Answer::Awaited { .. })
                     && !waiting.passed_over

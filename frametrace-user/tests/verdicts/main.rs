@@ -9,4 +9,5 @@ mod properties;
 mod scene;
 mod situations;
 mod surfaces;
+mod unflushed;
 mod videojitter;

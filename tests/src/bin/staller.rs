@@ -35,7 +35,8 @@ fn main() -> Result<()> {
     for index in 0..args.stops + args.starvations {
         sleep_until(now_ns() + random.u64(200 * MILLISECOND_NS..300 * MILLISECOND_NS));
         let (start_ns, starved) = (now_ns(), index >= args.stops);
-        let end_ns = start_ns + random.u64(45 * MILLISECOND_NS..100 * MILLISECOND_NS);
+        // Under Sway, a stall of up to three refreshes may cost no frame.
+        let end_ns = start_ns + random.u64(55 * MILLISECOND_NS..100 * MILLISECOND_NS);
         if starved {
             spin_until(end_ns);
         } else {
