@@ -8,27 +8,13 @@ mod latency;
 mod layouts;
 mod scroll_vectors;
 mod scrolling;
+#[path = "../support/mod.rs"]
+mod support;
 mod tracepoints;
-
-use std::io::Write;
-use std::path::{Path, PathBuf};
 
 use frametrace::event::{Event, Kind};
 use frametrace::source::ftrace::Reader;
-
-/// A file of outside test data. Where it is absent the test is skipped aloud, or fails under CI.
-fn shared(name: &str) -> Option<PathBuf> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let path = root.join("../../shared").join(name);
-    if !path.exists() {
-        assert!(std::env::var_os("CI").is_none(), "{path:?} is missing");
-        // Written directly, since the test harness hides what a passing test prints.
-        let notice = format!("SKIPPED: {path:?} is missing\n");
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
-        return None;
-    }
-    Some(path)
-}
+use support::{gzip, shared};
 
 fn try_read(text: impl AsRef<[u8]>) -> anyhow::Result<Vec<Event>> {
     let (mut reader, mut events) = (Reader::new(text.as_ref()), Vec::new());
@@ -78,10 +64,4 @@ fn flips(cpu: u32, sequences: std::ops::Range<u64>) -> String {
         line("<idle>-0", cpu, time_us, &delivered) + &line("<idle>-0", cpu, time_us, &vblank)
     });
     lines.collect()
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }

@@ -1,13 +1,12 @@
 //! Files that would take gigabytes to read are refused by a process that has little memory.
 
 use std::fs;
-use std::io::Write;
 use std::process::Command;
 
-use flate2::write::GzEncoder;
 use frametrace::source::recording::Writer;
 
 use crate::desk::Desk;
+use crate::support::gzip;
 use crate::{FRAMETRACE, assert_has, text};
 
 /// A recording's header, and one chunk with a true checksum around this body.
@@ -16,12 +15,6 @@ fn recording_of(body: &[u8]) -> Vec<u8> {
     let checked = [&[0; 4], &(body.len() as u32).to_le_bytes(), body].concat();
     let checksum = crc32fast::hash(&checked).to_le_bytes();
     [&empty[..20], &checksum, &checked].concat()
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 #[test]

@@ -10,33 +10,22 @@ mod interface;
 mod limits;
 mod perfetto;
 mod report;
+#[path = "../support/mod.rs"]
+mod support;
 mod timestats;
 mod tools;
 mod top;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
+use support::shared;
 
 const FRAMETRACE: &str = env!("CARGO_BIN_EXE_frametrace");
 
 fn package() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
-}
-
-/// A file of outside test data. Where it is absent the test is skipped aloud, or fails under CI.
-fn shared(name: &str) -> Option<PathBuf> {
-    let path = package().join("../../shared").join(name);
-    if !path.exists() {
-        assert!(std::env::var_os("CI").is_none(), "{path:?} is missing");
-        // Written directly, since the test harness hides what a passing test prints.
-        let notice = format!("SKIPPED: {path:?} is missing\n");
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
-        return None;
-    }
-    Some(path)
 }
 
 /// A folder of its own that holds `trace.ftr`.
