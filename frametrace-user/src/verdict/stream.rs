@@ -274,8 +274,9 @@ impl Turn {
         setting: &Setting,
     ) -> bool {
         // A thread that was at work or stuck all through the gap did not choose to pause.
-        let unwilling =
-            suspect.stuck || suspect.busy_ns * 2 >= self.beat.interval_ns - due.interval_ns;
+        let unwilling = suspect.stuck
+            || self.beat.busy
+            || suspect.busy_ns * 2 >= self.beat.interval_ns - due.interval_ns;
         if unwilling {
             return due.preceded && due.continued;
         }

@@ -156,6 +156,30 @@ fn an_erratic_game_is_judged_against_its_median_hold() {
 }
 
 #[test]
+fn an_erratic_game_that_never_waits_passes_for_neither_idle_nor_capped() {
+    for seed in 0..200 {
+        let (mut scene, mut app) = player(60.0);
+        scene.random.seed(seed);
+        let mut post_ns = app.now_ns;
+        let mut sequences = Vec::new();
+        for _ in 0..400 {
+            // It starts each frame as it posts the one before, at 35 to 55 fps.
+            app.now_ns = post_ns;
+            let cpu_ns = scene.random.i64(ms(18.2)..ms(28.5));
+            post_ns += cpu_ns;
+            sequences.push(app.frame(&mut scene, Work { cpu_ns, ..EASY }));
+        }
+        let verdicts = scene.judge();
+        let frames = verdicts.frames().filter(|frame| frame.is_janky());
+        let janky: Vec<u64> = frames.filter_map(|frame| frame.sequence).collect();
+        let held = sequences.windows(2).filter(|pair| pair[1] - pair[0] > 1);
+        let held: Vec<u64> = held.map(|pair| pair[1]).collect();
+        assert!(janky.iter().all(|frame| held.contains(frame)), "{seed}");
+        assert!(janky.len() * 10 >= held.len() * 9, "{seed}: {janky:?}");
+    }
+}
+
+#[test]
 fn a_frame_cap_is_named_and_a_late_frame_under_it_is_found() {
     for fps in [24.0, 40.0, 45.0, 50.0, 58.0] {
         let (mut scene, mut app) = player(60.0);

@@ -67,6 +67,19 @@ pub fn mixed(window: &[Beat], period_ns: i64) -> Option<Rhythm> {
         .then_some(found)
 }
 
+/// Whether `found` is more than chance. Sooner or later, erratic work fits any rhythm for a while.
+pub fn outgrows_erratic(found: Rhythm, median: u32, window: &[Beat], period_ns: i64) -> bool {
+    window.len() >= MIN_ERRATIC_FRAMES
+        && match found {
+            Rhythm::Pulldown { .. } | Rhythm::Mixed { .. } => {
+                timer::all_post_evenly(window, period_ns)
+            }
+            Rhythm::Steady { hold } | Rhythm::Erratic { median: hold, .. } => {
+                hold <= median || mostly(window.iter(), |beat| beat.hold > median)
+            }
+        }
+}
+
 /// Holds forced on the producer teach nothing, if they are what makes the long holds long.
 fn intended_holds(window: &[Beat]) -> Vec<u32> {
     let forced = mostly(window.iter().filter(|beat| beat.hold > 1), |beat| {

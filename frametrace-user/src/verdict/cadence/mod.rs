@@ -146,7 +146,8 @@ impl Tracker {
     }
 
     pub fn learn(&mut self, beat: &Beat, due: Option<Due>, outcome: Outcome) {
-        let Some(due) = due.filter(|_| outcome != Outcome::Idle) else {
+        let Some(due) = due.filter(|_| outcome != Outcome::Idle || self.keeps_erratic_pace(beat))
+        else {
             let mut past = std::mem::take(&mut self.past);
             past.clear();
             *self = Self {
@@ -213,10 +214,18 @@ impl Tracker {
         }
     }
 
+    /// An erratic producer is seldom on time three times in a row, yet it is animating.
+    fn keeps_erratic_pace(&self, beat: &Beat) -> bool {
+        beat.busy
+            && self.rhythm.is_some_and(|rhythm| {
+                matches!(rhythm, Rhythm::Erratic { .. }) && beat.hold <= rhythm.longest_hold()
+            })
+    }
+
     /// Takes up another rhythm if this frame and those after it keep one.
     fn refit(&mut self, beat: &Beat, ahead: &[Beat], period_ns: i64) {
         let window: Vec<Beat> = std::iter::once(beat).chain(ahead).copied().collect();
-        let adoptable = |found: &Rhythm| self.may_adopt(*found, &window);
+        let adoptable = |found: &Rhythm| self.may_adopt(*found, &window, period_ns);
         let found = fit::rhythm(&window, period_ns, self.rhythm.is_none())
             .filter(adoptable)
             .or_else(|| {
@@ -239,7 +248,7 @@ impl Tracker {
         }
     }
 
-    fn may_adopt(&self, found: Rhythm, window: &[Beat]) -> bool {
+    fn may_adopt(&self, found: Rhythm, window: &[Beat], period_ns: i64) -> bool {
         let Some(current) = self.rhythm else {
             return true;
         };
@@ -252,8 +261,16 @@ impl Tracker {
         }
         let first_hold = window.first().map_or(0, |beat| beat.hold - beat.forced);
         let differs = (found.ratio() - current.ratio()).abs() * window.len() as f64 > 1.5;
+        let busy = mostly(window.iter(), |beat| beat.busy);
         match (current, found) {
-            (Rhythm::Erratic { .. }, _) => true,
+            (Rhythm::Erratic { median, .. }, _) => {
+                !busy || fit::outgrows_erratic(found, median, window, period_ns)
+            }
+            (Rhythm::Pulldown { .. } | Rhythm::Mixed { .. }, Rhythm::Erratic { .. })
+                if busy && timer::posts_unevenly(window, period_ns) =>
+            {
+                true
+            }
             (_, Rhythm::Erratic { .. }) => {
                 differs && !mostly(window.iter(), |beat| current.admits(beat.hold))
             }

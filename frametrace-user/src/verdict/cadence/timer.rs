@@ -33,6 +33,14 @@ pub fn posts_evenly(window: &[Beat], period_ns: i64) -> bool {
         .is_some_and(|(_, is_even)| window.iter().filter(|beat| beat.hold > 1).all(is_even))
 }
 
+pub fn all_post_evenly(window: &[Beat], period_ns: i64) -> bool {
+    evenness(window, period_ns).is_some_and(|(_, is_even)| window.iter().all(is_even))
+}
+
+pub fn posts_unevenly(window: &[Beat], period_ns: i64) -> bool {
+    evenness(window, period_ns).is_none()
+}
+
 /// Whether posting every `interval_ns` accounts for the hold of `beat`.
 pub fn explains(
     interval_ns: i64,
