@@ -25,6 +25,8 @@ touch /tmp/uncovered
 wait $!
 stop_capture
 
+# Sway would hold the bystander's frames back while it tiled the windows anew.
+[ "$COMPOSITOR" != sway ] || swaymsg 'for_window [all] floating enable'
 start_capture hostile
 chrt --fifo 10 client --truth bystander.json frames=20 faults=14:sleep frames=20 until=/tmp/peace &
 bystander=$!
