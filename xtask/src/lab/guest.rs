@@ -294,13 +294,19 @@ impl Guest {
     }
 
     fn configure(&self, qemu: &mut Command) {
-        let own_args = self.kernel_args.join(" ");
+        let mut own_args = self.kernel_args.join(" ");
+        // Calibrating that timer takes a third of a boot. One CPU can do with the HPET.
+        if self.cpus == 1 && !self.suspendable {
+            own_args += " nolapic_timer";
+        }
         let kernel_args = format!("{KERNEL_ARGS} {} {own_args}", self.arch.kernel_args());
         // One instruction is one nanosecond, and idle time is skipped, whatever the host is doing.
         qemu.args(["-accel", "tcg", "-icount", "shift=0,sleep=off"])
             .args(["-nodefaults", "-no-reboot", "-display", "none"])
             .args(["-serial", "stdio", "-smp", &self.cpus.to_string()])
             .args(["-append", &kernel_args]);
+        // Looking up translated code takes a fifth of QEMU's time, and less in huge pages.
+        qemu.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
         let millihertz = self.refresh_hz * 1000;
         let mode = format!("xres=640,yres=480,xmax=640,ymax=480,refresh_rate={millihertz}");
         for _ in 0..if self.bochs { self.displays } else { 0 } {
