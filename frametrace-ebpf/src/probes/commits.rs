@@ -8,7 +8,7 @@ use aya_ebpf::maps::{Array, PerCpuArray};
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext, RetProbeContext};
 use aya_log_ebpf::debug;
 use frametrace_ebpf::layout::Field;
-use frametrace_ebpf::record::{self, Task, commit_flag};
+use frametrace_ebpf::record::{self, commit_flag};
 
 use crate::displays::{self, Display, MAX_DISPLAYS, MAX_MODE_OBJECTS, Pending};
 use crate::kernel::{
@@ -27,9 +27,9 @@ const EVENT_CRTC_ID_OFFSET: u64 = 28;
 /// A thread's latest request to commit.
 #[repr(C)]
 struct Submission {
-    task: Task,
     state: Address,
     time_ns: u64,
+    tid: u32,
     blocking: u32,
     /// If not 0, its `Commit` records have been sent.
     sent: u32,
@@ -56,13 +56,12 @@ static COMMIT_SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0
 
 #[inline(always)]
 fn submit(state: Address, blocking: bool) {
-    if let Some(submission) = value(SUBMISSIONS.get_ptr_mut(current_ids().1 % SUBMITTERS)) {
-        let time_ns = now_ns();
-        let task = tasks::current(Caller::Kms, time_ns);
+    let tid = current_ids().1;
+    if let Some(submission) = value(SUBMISSIONS.get_ptr_mut(tid % SUBMITTERS)) {
         *submission = Submission {
-            task,
             state,
-            time_ns,
+            time_ns: now_ns(),
+            tid,
             blocking: blocking.into(),
             sent: 0,
         };
@@ -118,7 +117,7 @@ fn accepted(context: ProbeContext) -> u32 {
 fn accept(context: &ProbeContext, state: Address) -> Option<()> {
     let tid = current_ids().1;
     let submission = value(SUBMISSIONS.get_ptr_mut(tid % SUBMITTERS))?;
-    if submission.state != state || submission.task.tid != tid {
+    if submission.state != state || submission.tid != tid {
         debug!(
             context,
             "thread {} commits without having been seen to submit", tid
@@ -129,7 +128,7 @@ fn accept(context: &ProbeContext, state: Address) -> Option<()> {
         return None;
     }
     let scratch = value(COMMIT_SCRATCH.get_ptr_mut(0))?;
-    scratch.begin(submission.task, submission.time_ns);
+    scratch.begin(submission.time_ns);
     scratch.blocking = submission.blocking;
     scratch.state = state;
     scratch.crtcs = follow(state, Field::StateCrtcs);
@@ -144,8 +143,10 @@ fn accept(context: &ProbeContext, state: Address) -> Option<()> {
 
 impl Scratch {
     #[inline(always)]
-    fn begin(&mut self, task: Task, submit_ns: u64) {
+    fn begin(&mut self, submit_ns: u64) {
         self.now_ns = now_ns();
+        // Read this late, the clocks also show what held the thread up inside its call.
+        let task = tasks::current(Caller::Kms, self.now_ns);
         composers::note_committer(task.tid);
         (
             self.commit.record.body.task,
@@ -331,8 +332,7 @@ fn accept_legacy_flip(context: &ProbeContext) -> Option<()> {
     );
     let display = displays::of_crtc(Some(crtc).filter(|crtc| *crtc != 0)?)?;
     let scratch = value(COMMIT_SCRATCH.get_ptr_mut(0))?;
-    let submit_ns = now_ns();
-    scratch.begin(tasks::current(Caller::Kms, submit_ns), submit_ns);
+    scratch.begin(now_ns());
     // Nothing tells when such a driver changes its mode.
     display.describe(0, scratch.now_ns);
     scratch.forget_planes();

@@ -8,7 +8,9 @@ use super::compositors::{Compositors, is_known_by_name};
 use super::display::{DisplayState, plausible_ns};
 use super::fences::Fences;
 use super::processes::Processes;
-use super::records::{KmsCommit, Presentation, ThreadClock, known_ns, signed_ns, unsigned_ns};
+use super::records::{
+    KmsCommit, Presentation, ThreadClock, Work, known_ns, signed_ns, unsigned_ns,
+};
 use crate::event::{self, Coverage};
 use crate::model::{Display, Finding, Process, Role};
 
@@ -153,7 +155,10 @@ impl Kms {
             return;
         };
         let task = event.task.unwrap_or_default();
-        let work = processes.work(&task, post_ns, output.first_input_ns.take());
+        let work = Work {
+            clock: ThreadClock::read(time_ns, &task),
+            ..processes.work(&task, post_ns, output.first_input_ns.take())
+        };
         let composer = known_ns(event.composed_ns)
             .zip(event.composer.as_deref())
             .and_then(|(time_ns, task)| ThreadClock::read(time_ns, task));

@@ -236,7 +236,7 @@ impl Timeline {
         {
             commit.latch_ns =
                 compositor.composition_start_ns(commit.composed_ns, commit.main_clock);
-            commit.main_clocks_around = compositor.clocks_around(commit.work.post_ns);
+            commit.main_clocks_around = compositor.clocks_around(commit.accepted_ns);
         }
         Some(flip)
     }

@@ -263,19 +263,19 @@ impl DisplayFrames {
         if let Some(hold_up) = hold_up.filter(|hold_up| hold_up.excess_ns >= post_excess_ns) {
             return hold_up;
         }
-        if commit.accepted_ns - commit.work.post_ns > post_excess_ns.max(setting.period_ns / 2) {
-            // The time went inside the commit call, where nothing shows how.
-            return Suspect {
-                wait: Wait::Pending,
-                ..Suspect::thread(&commit.work, commit.role, None, 0, 0)
-            };
-        }
         let growth = case.spent.map(|spent| self.usual.spent.growth(spent));
         let since_ns = turn
             .previous()
             .and_then(|previous| previous.post_ns)
             .unwrap_or(0);
         let suspect = Suspect::thread(&commit.work, commit.role, growth, since_ns, post_excess_ns);
+        // The time went inside the commit call, so the frame was not being held back.
+        if commit.accepted_ns - commit.work.post_ns > post_excess_ns.max(setting.period_ns / 2) {
+            return Suspect {
+                wait: Wait::Pending,
+                ..suspect
+            };
+        }
         let may_await_client =
             commit.clients_unseen && suspect.cause == Cause::Blocked && !suspect.stuck;
         if may_await_client {

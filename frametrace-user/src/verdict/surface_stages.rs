@@ -23,7 +23,7 @@ pub struct Stages {
     fence_wait_ns: i64,
     unread_ns: i64,
     latch_wait_ns: i64,
-    /// From the end of composition to the KMS commit.
+    /// From the end of composition until KMS accepted the commit.
     queued_ns: i64,
     pub app: Option<Spent>,
     compositor: Option<Spent>,
@@ -39,7 +39,7 @@ impl Shown<'_> {
             .or(previous.post_ns)
             .unwrap_or(offer.work.post_ns);
         // Waiting behind a flip that was itself late is not a second fault.
-        let queued_ns = self.commit.work.post_ns - self.commit.composed_ns;
+        let queued_ns = self.commit.accepted_ns - self.handed_on_ns();
         let free_ns = previous.present_ns - self.flip.period_ns().unwrap_or(0) / 2 - queued_ns;
         Stages {
             gate_ns,
@@ -47,7 +47,7 @@ impl Shown<'_> {
             unread_ns: offer
                 .read_ns
                 .map_or(0, |read_ns| read_ns - offer.work.post_ns),
-            latch_wait_ns: (self.commit.composed_ns - offer.work.ready_ns.max(free_ns)).max(0),
+            latch_wait_ns: (self.handed_on_ns() - offer.work.ready_ns.max(free_ns)).max(0),
             queued_ns,
             app: Spent::between(previous.clock, offer.work.clock, gate_ns),
             compositor: Spent::between(previous.compositor_clock, self.commit.main_clock, 0),
@@ -62,6 +62,15 @@ impl Shown<'_> {
         }
     }
 
+    /// When the composing thread was rid of the frame, to another thread or to KMS.
+    fn handed_on_ns(&self) -> i64 {
+        if self.commit.composed_ns < self.commit.work.post_ns {
+            self.commit.composed_ns
+        } else {
+            self.commit.accepted_ns
+        }
+    }
+
     /// Whether the compositor was still at work on this frame when the vsync before went by.
     fn composition_overran(&self, period_ns: i64) -> bool {
         let passed_ns = self.flip.present_ns - period_ns;
@@ -69,7 +78,7 @@ impl Shown<'_> {
         let done_ns = if work.fence.is_some() {
             work.ready_ns
         } else {
-            self.commit.composed_ns
+            self.handed_on_ns()
         };
         self.commit.latch_ns < passed_ns - period_ns / 8 && done_ns > passed_ns - period_ns / 8
     }
@@ -115,7 +124,7 @@ impl Usual {
             .for_each(|gate_ns| self.gate_offset.push(gate_ns - previous.present_ns));
         self.post_offset.push(offer.work.post_ns - present_ns);
         self.submit_offset
-            .push(shown.commit.work.post_ns - present_ns);
+            .push(shown.commit.accepted_ns - present_ns);
         self.fence_wait.push(stages.fence_wait_ns);
         self.unread.push(stages.unread_ns);
         self.latch_wait.push(stages.latch_wait_ns);
@@ -185,7 +194,7 @@ impl Usual {
         let overrun_ns = self
             .latch_offset_ns
             .map(|offset_ns| offer.work.ready_ns - expected_ns - offset_ns);
-        let submit_offset_ns = shown.commit.work.post_ns - shown.flip.present_ns;
+        let submit_offset_ns = shown.commit.accepted_ns - shown.flip.present_ns;
         let strayed = self
             .submit_offset
             .median()
@@ -199,7 +208,7 @@ impl Usual {
         } else {
             app_ns.max(fence_ns.min(period_ns / 16) + 1).max(1)
         };
-        let commit_late_ns = shown.commit.work.post_ns
+        let commit_late_ns = shown.commit.accepted_ns
             - expected_ns
             - self.submit_offset.median().unwrap_or(-period_ns / 2);
         let held_ns = self.compositor_wait_ns(stages, period_ns).max(if in_time {

@@ -82,6 +82,24 @@ fn every_fault_has_its_vblank_count_cause_and_culprit_at_any_rate() {
 }
 
 #[test]
+fn a_delay_inside_the_commit_call_has_its_cause() {
+    let (mut scene, mut app) = game(60.0);
+    for [cpu_ns, starved_ns, sleep_ns] in [[40 * MS, 0, 0], [MS, 40 * MS, 0], [MS, 0, 40 * MS]] {
+        let work = Work {
+            cpu_ns,
+            starved_ns,
+            sleep_ns,
+            in_call: true,
+            ..EASY
+        };
+        app.frame(&mut scene, work);
+        app.frames(&mut scene, 20, EASY);
+    }
+    let expected = ["cpu", "starved", "blocked"].map(|cause| (cause, Some(GAME)));
+    assert_eq!(scene.judge().blames(), expected);
+}
+
+#[test]
 fn late_frames_in_a_row_are_one_hitch_until_the_cause_changes() {
     let (mut scene, mut app) = game(60.0);
     let spin = Work {

@@ -10,6 +10,8 @@ pub struct Work {
     pub sleep_ns: i64,
     pub starved_ns: i64,
     pub cpu_ns: i64,
+    /// All of the above happens inside the commit call.
+    pub in_call: bool,
     pub gpu_ns: i64,
     /// Who submits the GPU work, if not the producer.
     pub gpu_pid: Option<u32>,
@@ -22,6 +24,7 @@ pub const EASY: Work = Work {
     sleep_ns: 0,
     starved_ns: 0,
     cpu_ns: MS / 2,
+    in_call: false,
     gpu_ns: 0,
     gpu_pid: None,
     display_delay: 0,
@@ -93,6 +96,7 @@ impl KmsApp {
             display: self.screen.id,
             commit: scene.serial(),
             task: Some(self.thread.task),
+            submit_ns: if work.in_call { self.now_ns as u64 } else { 0 },
             fences: self.thread.fences(scene, &work, post_ns),
             cursor_only: work.cursor_only,
             ..self.template.clone()

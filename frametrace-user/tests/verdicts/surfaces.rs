@@ -113,6 +113,19 @@ fn a_late_compositor_is_named_once_and_its_apps_are_victims() {
 }
 
 #[test]
+fn a_compositor_held_up_inside_its_commit_call_has_its_cause() {
+    for (fault, cause) in &FAULTS[..3] {
+        let in_call = |repaint| Work {
+            in_call: true,
+            ..sometimes(*fault)(repaint)
+        };
+        let (verdicts, [smooth, _]) = two_apps(easy, in_call, |_| {});
+        assert_eq!(verdicts.hitches(), smooth.misses(), "{cause}");
+        assert_eq!(verdicts.blames(), [(*cause, Some(COMPOSITOR)); 15]);
+    }
+}
+
+#[test]
 fn a_compositor_stopped_for_seconds_is_a_freeze() {
     let stop = |repaint| Work {
         sleep_ns: if repaint == 100 { 3000 * MS } else { 0 },
