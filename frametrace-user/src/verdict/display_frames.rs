@@ -27,6 +27,8 @@ pub struct DisplayFrames {
     latch: Latch,
     usual: Usual,
     showed_surfaces: bool,
+    /// Of the last frame judged, in whatever epoch.
+    last_present_ns: Option<i64>,
 }
 
 /// A display frame's own verdict, before its surfaces have had their say.
@@ -91,8 +93,16 @@ impl DisplayFrames {
         frame: &mut Frame,
     ) -> DisplayVerdict {
         let turn = self.stream.next_turn(setting);
+        let last_present_ns = self.last_present_ns.replace(flip.present_ns);
         let spare_vsyncs = if turn.beat.opens {
-            u32::MAX
+            // The first commit of an epoch still waits its turn behind the last of the one before.
+            let hold = last_present_ns
+                .zip(flip.period_ns())
+                .map(|(last_ns, period_ns)| {
+                    (flip.present_ns - last_ns + period_ns / 2) / period_ns
+                });
+            hold.and_then(|hold| u32::try_from(hold.max(1) - 1).ok())
+                .unwrap_or(u32::MAX)
         } else {
             turn.beat.hold.saturating_sub(1)
         };

@@ -90,6 +90,22 @@ fn another_committer_takes_over() {
 }
 
 #[test]
+fn another_committer_queues_behind_a_flip_in_flight() {
+    around(|scene, app| {
+        let (vsync, (last, _)) = (app.vsync, app.commit(scene, EASY));
+        app.thread.task.pid = 11;
+        app.template.blocking = true;
+        app.now_ns += MS;
+        let (first, _) = app.commit(scene, EASY);
+        scene.vblanks(&app.screen, [vsync + 1, vsync + 2]);
+        for (commit, vsync) in [(last, vsync + 1), (first, vsync + 2)] {
+            app.flip(scene, commit, vsync, app.screen.vsync_ns(vsync));
+        }
+    })
+    .assert_smooth();
+}
+
+#[test]
 fn a_suspend() {
     around(|scene, app| {
         let suspend = event::Suspend {
