@@ -59,6 +59,18 @@ fn hitch_of(run: &[Late], cause: Cause, culprit: u32, victim: u32) -> Real {
     }
 }
 
+/// Takes out the first run of late frames that shows one at such a time, and adds up its misses.
+fn take_run(late: &mut Vec<Late>, present_ns: RangeInclusive<u64>) -> u32 {
+    let mut runs = late.chunk_by(|a, b| a.shown.present_ns == b.previous_present_ns);
+    let run = runs.find(|run| {
+        run.iter()
+            .any(|it| present_ns.contains(&it.shown.present_ns))
+    });
+    let indices: Vec<_> = run.into_iter().flatten().map(|it| it.index).collect();
+    let taken = late.extract_if(.., |it| indices.contains(&it.index));
+    taken.map(|it| it.missed_vsyncs).sum()
+}
+
 impl Expectation {
     /// The faults that these workloads injected, as their own flips or feedback show them.
     pub fn faults(truths: &[&Truth]) -> Expectation {
@@ -88,20 +100,19 @@ impl Expectation {
         }
     }
 
-    /// The staller's work, as these victims' feedback shows it.
+    /// The staller's work, as these victims' feedback shows it. A stall is the first run of late
+    /// frames that follows it. Any other late frame is the compositor's own, and may be reported.
     pub fn stalls(stalls: &Stalls, victims: &[&Truth]) -> Expectation {
         // Frames already on their way are shown first, and the pipeline then has to refill.
         const AFTERMATH_NS: u64 = 100_000_000;
-        let late: Vec<_> = victims.iter().map(|victim| victim.late_frames()).collect();
-        let real = stalls.stalls.iter().map(|stall| {
+        let mut unexplained: Vec<_> = victims.iter().map(|victim| victim.late_frames()).collect();
+        let mut expectation = Expectation::default();
+        for stall in &stalls.stalls {
             let present_ns = stall.start_ns..=stall.end_ns + AFTERMATH_NS;
-            let missed = late.iter().map(|late| {
-                let within = late
-                    .iter()
-                    .filter(|l| present_ns.contains(&l.shown.present_ns));
-                within.map(|late| late.missed_vsyncs).sum()
-            });
-            Real {
+            let missed = unexplained
+                .iter_mut()
+                .map(|late| take_run(late, stall.end_ns..=*present_ns.end()));
+            expectation.real.push(Real {
                 missed_vsyncs: missed.max(),
                 present_ns,
                 sequence: None,
@@ -112,12 +123,10 @@ impl Expectation {
                 },
                 culprit: stalls.pid,
                 victims: victims.iter().map(|victim| victim.pid).collect(),
-            }
-        });
-        Expectation {
-            real: real.collect(),
-            also_late: Vec::new(),
+            });
         }
+        expectation.allow(unexplained.iter().flatten());
+        expectation
     }
 
     /// Accepts hitches at which these workloads' own feedback shows a late frame that no fault explains.
