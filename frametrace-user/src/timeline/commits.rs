@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fences::Fences;
-use super::records::{KmsCommit, unsigned_ns};
+use super::records::{KmsCommit, ThreadClock, unsigned_ns};
 use crate::model::{Blame, Cause, Display, Evidence, Finding, Role, Stage, Stall};
 
 /// KMS takes one commit per display at a time, with a few blocking ones queued behind it.
@@ -11,6 +11,31 @@ const MAX_IN_FLIGHT: usize = 8;
 const STALL_NS: i64 = 500_000_000;
 /// Training a link or waking a panel takes seconds on healthy hardware.
 const MODESET_STALL_NS: i64 = 5_000_000_000;
+
+/// A commit's work starts within microseconds, unless it is kept from the CPU.
+const PROMPT_START_NS: i64 = 1_000_000;
+
+/// A thread may lose the CPU after acceptance, before it has handed the commit to the kernel's worker.
+/// If its clocks at its `next` commit account for a late start, that wait becomes part of the call.
+pub fn extend_starved_call(commit: &mut KmsCommit, next: ThreadClock) {
+    let (Some(clock), Some(started_ns)) = (commit.work.clock, commit.started_ns) else {
+        return;
+    };
+    let delay_ns = started_ns - commit.accepted_ns.max(commit.work.ready_ns);
+    let starved_ns = (next.runqueue_ns - clock.runqueue_ns).min(delay_ns);
+    if next.tid != clock.tid || delay_ns < PROMPT_START_NS || starved_ns < delay_ns - delay_ns / 4 {
+        return;
+    }
+    commit.accepted_ns = started_ns;
+    commit.work.clock = Some(ThreadClock {
+        time_ns: started_ns,
+        runqueue_ns: clock.runqueue_ns + starved_ns,
+        ..clock
+    });
+    if commit.main_clock.is_some_and(|main| main.tid == clock.tid) {
+        commit.main_clock = commit.work.clock;
+    }
+}
 
 pub struct InFlight {
     pub id: u64,

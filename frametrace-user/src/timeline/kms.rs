@@ -175,6 +175,7 @@ impl Kms {
         let commit = KmsCommit {
             work,
             accepted_ns: time_ns,
+            started_ns: None,
             role: if serving.is_some() || clients_unseen {
                 Role::Compositor
             } else {
@@ -248,8 +249,8 @@ impl Kms {
         } else {
             plausible_ns(event.present_ns, time_ns)
         };
-        let fences_ready_ns =
-            known_ns(event.fences_ready_ns).map_or(time_ns, |ready_ns| ready_ns.min(time_ns));
+        commit.started_ns = known_ns(event.fences_ready_ns).map(|ready_ns| ready_ns.min(time_ns));
+        let fences_ready_ns = commit.started_ns.unwrap_or(time_ns);
         fences.resolve(&awaited, fences_ready_ns, &mut commit.work);
         let mut flip =
             output

@@ -227,6 +227,13 @@ impl Timeline {
             surfaces,
             ..self.unsettled.pop_front()?
         };
+        let mut later = self.unsettled.iter();
+        if let Some(commit) = &mut flip.commit
+            && let Some(next) = later.find(|next| next.display.id == flip.display.id)
+            && let Some(clock) = next.commit.as_ref().and_then(|next| next.work.clock)
+        {
+            commits::extend_starved_call(commit, clock);
+        }
         if let Some(commit) = &mut flip.commit
             && let Some(compositor) = commit
                 .work

@@ -87,6 +87,8 @@ pub struct Job {
 pub struct KmsCommit {
     pub work: Work,
     pub accepted_ns: i64,
+    /// When the kernel's own work on it got past its fences.
+    pub started_ns: Option<i64>,
     pub role: Role,
     /// A compositor whose clients are out of sight: it may sleep because one of them is late.
     pub clients_unseen: bool,

@@ -82,6 +82,24 @@ fn every_fault_has_its_vblank_count_cause_and_culprit_at_any_rate() {
 }
 
 #[test]
+fn a_commit_that_starts_late_is_starved_only_if_its_thread_was() {
+    for (starved_ns, blame) in [(40 * MS, ("starved", Some(GAME))), (0, ("display", None))] {
+        let (mut scene, mut app) = game(60.0);
+        let (commit, accepted_ns) = app.commit(&mut scene, EASY);
+        app.thread.task.runqueue_ns += starved_ns as u64;
+        let started_ns = accepted_ns + 40 * MS;
+        let vsync = app.screen.vsync_for(started_ns);
+        scene.vblanks(&app.screen, app.vsync + 1..=vsync);
+        app.flip(&mut scene, commit, vsync, app.screen.vsync_ns(vsync));
+        if let Some(Kind::Flip(flip)) = &mut scene.events.last_mut().unwrap().kind {
+            flip.fences_ready_ns = started_ns as u64;
+        }
+        app.frames(&mut scene, 30, EASY);
+        assert_eq!(scene.judge().blames(), [blame]);
+    }
+}
+
+#[test]
 fn a_delay_inside_the_commit_call_has_its_cause() {
     let (mut scene, mut app) = game(60.0);
     for [cpu_ns, starved_ns, sleep_ns] in [[40 * MS, 0, 0], [MS, 40 * MS, 0], [MS, 0, 40 * MS]] {
