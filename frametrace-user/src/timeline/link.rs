@@ -27,6 +27,8 @@ const COMPOSITIONS_TO_FLUSH: usize = 3;
 pub struct Linker<'a> {
     pub flip: &'a Presentation,
     pub commit: &'a KmsCommit,
+    /// The commit of the display's next flip, if that has come.
+    pub next_commit: Option<&'a KmsCommit>,
     pub compositor_pid: u32,
     pub compositor: &'a Compositor,
     pub fences: &'a Fences,
@@ -124,7 +126,8 @@ impl Linker<'_> {
             return None;
         }
         for (position, waiting) in surface.waiting.iter_mut().enumerate().rev() {
-            if !self.was_read(waiting) || self.is_known_not_shown(waiting) {
+            let is_for_next = surface.called_back_before_flip && self.next_calls_back(waiting);
+            if !self.was_read(waiting) || self.is_known_not_shown(waiting) || is_for_next {
                 continue;
             }
             if !self.is_acquired(waiting) {
@@ -139,6 +142,16 @@ impl Linker<'_> {
             }
         }
         None
+    }
+
+    /// Whether it took the next composition to bring the callback. This flip then showed nothing new,
+    /// as when Weston flips only to learn the time of a vblank.
+    fn next_calls_back(&self, waiting: &Waiting) -> bool {
+        let times = self.next_commit.zip(waiting.callback_ns);
+        times.is_some_and(|(next, callback_ns)| {
+            next.composed_ns > self.flip.completed_ns
+                && (0..self.period_ns() / 8).contains(&(callback_ns - next.composed_ns))
+        })
     }
 
     fn is_known_not_shown(&self, waiting: &Waiting) -> bool {
@@ -219,6 +232,9 @@ impl Linker<'_> {
         let older = surface.waiting.drain(..position).filter(|_| !was_hidden);
         let dropped = older.map(|waiting| resolve(waiting).post).collect();
         let shown = resolve(surface.waiting.pop_front()?);
+        surface.called_back_before_flip = shown
+            .callback_ns
+            .is_some_and(|callback_ns| callback_ns < self.flip.present_ns);
         // Each frame up to the first one posted after the interruption starts afresh.
         let interrupted = surface.interrupted_ns.is_some();
         surface.interrupted_ns = surface

@@ -203,6 +203,10 @@ impl Timeline {
         if age_ns < SETTLE_NS.max(flip.period_ns().unwrap_or(0).min(SETTLE_NS) * 3) {
             return None;
         }
+        let mut later = self.unsettled.iter().skip(1);
+        let next = later.find(|next| next.display.id == flip.display.id);
+        let next_commit = next.and_then(|next| next.commit.as_deref());
+        let next_clock = next_commit.and_then(|next| next.work.clock);
         let linker = flip.commit.as_ref().and_then(|commit| {
             let compositor_pid = commit.work.process.as_ref()?.pid;
             let compositor = self.compositors.get(compositor_pid)?;
@@ -210,6 +214,7 @@ impl Timeline {
             Some(Linker {
                 flip,
                 commit,
+                next_commit,
                 compositor_pid,
                 compositor,
                 fences,
@@ -227,11 +232,7 @@ impl Timeline {
             surfaces,
             ..self.unsettled.pop_front()?
         };
-        let mut later = self.unsettled.iter();
-        if let Some(commit) = &mut flip.commit
-            && let Some(next) = later.find(|next| next.display.id == flip.display.id)
-            && let Some(clock) = next.commit.as_ref().and_then(|next| next.work.clock)
-        {
+        if let Some((commit, clock)) = flip.commit.as_mut().zip(next_clock) {
             commits::extend_starved_call(commit, clock);
         }
         if let Some(commit) = &mut flip.commit

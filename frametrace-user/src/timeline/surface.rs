@@ -32,6 +32,8 @@ pub struct Waiting {
 
 #[derive(Default)]
 pub struct Surface {
+    /// Its last frame's callback came on composition, and did not wait for the flip.
+    pub called_back_before_flip: bool,
     pub waiting: VecDeque<Waiting>,
     /// The parent, while this is a synchronized subsurface.
     pub synchronized_with: Option<u32>,

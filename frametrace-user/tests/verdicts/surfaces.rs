@@ -4,7 +4,7 @@ use frametrace::event::{self, Kind, ThreadState};
 use frametrace::model::{Evidence, Frame, FrameKind, Link, Role};
 
 use crate::desktop::{self, COMPOSITOR, Client, easy};
-use crate::kms_app::{EASY, Work};
+use crate::kms_app::{EASY, KmsApp, Thread, Work};
 use crate::scene::{MS, Scene, Verdicts};
 
 const SMOOTH: u32 = 201;
@@ -194,6 +194,31 @@ fn a_frame_that_is_queued_for_a_kms_thread_shows_what_was_read_before_it_was_com
         .collect();
     assert_eq!(shown, clients[0].shown);
     assert_eq!(verdicts.blames(), [("cpu", Some(FAULTY)); 15]);
+}
+
+#[test]
+fn a_flip_that_brings_no_callback_did_not_show_the_buffer() {
+    let mut scene = Scene::new();
+    let screen = scene.screen(60.0);
+    let mut clients = [Client::new(&mut scene, SMOOTH, "smooth", easy)];
+    let pause = |repaint| Work {
+        sleep_ns: if repaint == 50 { screen.period_ns } else { 0 },
+        ..EASY
+    };
+    desktop::run(&mut scene, screen, &mut clients, 100, pause);
+    // In that pause the compositor flips its old picture.
+    let mut empty = KmsApp {
+        screen,
+        thread: Thread::new(COMPOSITOR),
+        vsync: 50,
+        now_ns: screen.vsync_ns(50) + MS,
+        template: event::Commit::default(),
+    };
+    let (commit, _) = empty.commit(&mut scene, EASY);
+    empty.flip(&mut scene, commit, 51, screen.vsync_ns(51));
+    let verdicts = scene.judge();
+    let shown = frames_of(&verdicts, SMOOTH).map(|frame| frame.sequence.unwrap());
+    assert_eq!(shown.collect::<Vec<_>>(), clients[0].shown);
 }
 
 #[test]
