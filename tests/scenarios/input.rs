@@ -11,6 +11,7 @@ use xtask::lab::{Guest, Kernel};
 use crate::support::{Recording, TOLERANCE_NS, assert_says, shared_run, test_each};
 
 const MILLISECOND_NS: u64 = 1_000_000;
+const CREEP_GESTURE: u32 = 3;
 const UNPLUG_GESTURE: u32 = 9;
 
 /// The client numbers the gestures that scroll from 1, so the stalls fall in the 5th to the 8th.
@@ -121,6 +122,8 @@ struct Pair {
     truth: ScrolledFrame,
     /// The refreshes that the client saw pass without a frame, just before this one.
     skipped: u32,
+    /// By the client's own account the compositor, coming out of idle, cost it a refresh.
+    woke_slowly: bool,
     seen: Frame,
 }
 
@@ -129,27 +132,44 @@ impl Pair {
     /// mid-swipe may stall the compositor itself.
     fn came_late(&self) -> bool {
         let is_replugging = self.truth.gesture == UNPLUG_GESTURE && self.truth.index > 0;
-        (self.truth.stalled || is_replugging) && self.skipped > 0
+        (self.truth.stalled || is_replugging || self.woke_slowly) && self.skipped > 0
     }
+}
+
+/// The phase of an input makes up to a period of difference to its latency, and no more.
+fn is_slower_than_its_gesture(frame: &ScrolledFrame, account: &[ScrolledFrame]) -> bool {
+    let latency_ns =
+        |it: &ScrolledFrame| Some(it.present_ns - u64::from(it.input_ms?) * MILLISECOND_NS);
+    let gesture = account.iter().filter(|it| it.gesture == frame.gesture);
+    let latencies_ns = latency_ns(frame).zip(gesture.filter_map(latency_ns).min());
+    latencies_ns.is_some_and(|(own_ns, least_ns)| own_ns - least_ns > frame.period_ns * 5 / 4)
 }
 
 /// Every frame twice: as recorded, and as if the client had asked for no presentation feedback.
 fn pairs(desktop: Desktop) -> Vec<Pair> {
     let recording = recording(desktop, "scroll");
     let account = recording.run.text("scroller.jsonl").unwrap();
+    let account: Vec<ScrolledFrame> = account
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     let mut pairs = Vec::new();
     for flags in [&[][..], &["--ignore-feedback"]] {
         let mut seen = frames(&recording, "scroller", flags).into_iter();
         let mut before_ns = 0;
-        for line in account.lines() {
-            let truth: ScrolledFrame = serde_json::from_str(line).unwrap();
+        for &truth in &account {
             let gap_ns = truth.present_ns - std::mem::replace(&mut before_ns, truth.present_ns);
             let same = |seen: &Frame| {
                 seen.present_ns.unwrap_or(0).abs_diff(truth.present_ns) <= TOLERANCE_NS
             };
+            let skipped = ((gap_ns + truth.period_ns / 2) / truth.period_ns - 1) as u32;
             pairs.push(Pair {
                 truth,
-                skipped: ((gap_ns + truth.period_ns / 2) / truth.period_ns - 1) as u32,
+                skipped,
+                woke_slowly: truth.gesture == CREEP_GESTURE
+                    && truth.index > 0
+                    && skipped > 0
+                    && is_slower_than_its_gesture(&truth, &account),
                 seen: seen
                     .find(same)
                     .unwrap_or_else(|| panic!("no frame for {truth:?} {flags:?}")),
@@ -212,6 +232,7 @@ fn stalls_have_the_right_reason_and_count(desktop: Desktop) {
         truth,
         skipped,
         seen,
+        ..
     } in stalls
     {
         let reason = match (truth.input_ms, truth.index) {
