@@ -4,3 +4,4 @@ pub mod file;
 pub mod ftrace;
 pub mod live;
 pub mod recording;
+mod unpack;

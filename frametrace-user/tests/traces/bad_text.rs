@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+use crate::shapes::{Animation, counts, judged};
 use crate::{flips, gzip, line, only, read, try_read, warnings};
 
 fn error(text: impl AsRef<[u8]>) -> String {
@@ -108,5 +109,20 @@ proptest! {
         text[index] = byte;
         let events = read(text);
         prop_assert!(only!(events, Vblank).len() + only!(events, Delivery).len() >= 58);
+    }
+}
+
+#[test]
+fn a_block_of_zeros_is_a_loss_wherever_it_falls() {
+    let clean = Animation::missing(60, 400, &[]).delivered("00ab").text();
+    let starts = (0..clean.len()).step_by(4096).chain(8000..8012);
+    for start in starts {
+        let mut text = clean.clone().into_bytes();
+        text[start..clean.len().min(start + 4096)].fill(0);
+        let (report, _) = judged(text);
+        assert_eq!(report["displays"].as_array().unwrap().len(), 1, "{start}");
+        assert_eq!(counts(&report["displays"][0])[1..], [0, 0], "{start}");
+        assert_eq!(report["losses"].as_array().unwrap().len(), 1, "{start}");
+        assert!(report["warnings"].to_string().contains("zeros"), "{start}");
     }
 }

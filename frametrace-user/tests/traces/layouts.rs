@@ -99,7 +99,7 @@ cpus=4
 }
 
 #[test]
-fn encodings_line_endings_and_gzip_change_nothing() {
+fn encodings_line_endings_and_packing_change_nothing() {
     // Long enough for lines to straddle the reader's chunks.
     let text = flips(0, 0..6000);
     let expected = read(&text);
@@ -107,7 +107,7 @@ fn encodings_line_endings_and_gzip_change_nothing() {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect();
     let (head, tail) = text.as_bytes().split_at(1234);
-    let forms: [Vec<u8>; 9] = [
+    let forms: [Vec<u8>; 10] = [
         text.replace('\n', "\r").into(),
         text.replace(' ', "\u{a0}").into(),
         windows.clone().into(),
@@ -115,6 +115,7 @@ fn encodings_line_endings_and_gzip_change_nothing() {
         utf16(u16::to_be_bytes),
         text.trim_end().into(),
         gzip(text.as_bytes()),
+        zstd::encode_all(text.as_bytes(), 1).unwrap(),
         gzip(&utf16(u16::to_le_bytes)),
         [gzip(head), gzip(tail)].concat(),
     ];

@@ -3,14 +3,17 @@
 mod amdgpu;
 mod bad_text;
 mod desktop;
+mod drivers;
 mod fuzz_cases;
 mod latency;
 mod layouts;
 mod scroll_vectors;
 mod scrolling;
+mod shapes;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracepoints;
+mod wrappers;
 
 use frametrace::event::{Event, Kind};
 use frametrace::source::ftrace::Reader;

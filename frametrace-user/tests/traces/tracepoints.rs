@@ -158,7 +158,7 @@ fn a_wait_for_a_vblank_is_not_a_flip() {
         ),
         (
             "<idle>-0",
-            "drm_vblank_event_delivered: file=(nil), crtc=0, seq=9",
+            "drm_vblank_event_delivered: file=00bb, crtc=0, seq=9",
         ),
         (
             "<idle>-0",

@@ -36,6 +36,11 @@ impl Backlog {
             .filter_map(|event| event.kind.as_mut())
     }
 
+    pub fn retract(&mut self, mut is_wrong: impl FnMut(&Kind) -> bool) {
+        self.held
+            .retain(|event| !event.kind.as_ref().is_some_and(&mut is_wrong));
+    }
+
     /// Appends the events from before `horizon_ns` in time order, with watermarks between them.
     pub fn release(&mut self, horizon_ns: u64, events: &mut Vec<Event>) {
         if std::mem::take(&mut self.unsorted) {

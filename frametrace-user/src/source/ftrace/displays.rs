@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 
 use super::backlog::Backlog;
+use super::msm::Msm;
 use super::tracepoint::{DisplayPoint, MAX_PIPES, Recipient, Refresh};
 use crate::event::{Delivery, Kind, Vblank, Warning};
 
@@ -57,6 +58,10 @@ struct Series {
     last_vblank: Option<(u32, u64)>,
     period_ns: Option<u64>,
     has_deliveries: bool,
+    /// Some delivery went to a process, so those that go to nobody are another's commits.
+    has_listener: bool,
+    /// The deliveries to nobody that are taken for flips so far.
+    unheard_flips: u64,
     last_driver_flip: Option<u32>,
 }
 
@@ -90,6 +95,11 @@ pub struct Displays {
     waits: VecDeque<(Refresh, Recipient)>,
     /// The CRTC indices at which a second device has been announced, as bits.
     shared_pipes: u32,
+    /// The CRTC indices that have a picture waiting for the next vblank, as bits.
+    armed_pipes: u32,
+    msm: Msm,
+    /// Deliveries to nobody that were not taken for flips.
+    foreign_commits: u64,
     pub saw_vblanks: bool,
 }
 
@@ -105,7 +115,29 @@ impl Displays {
         }
     }
 
-    pub fn observe(&mut self, point: DisplayPoint, time_ns: u64, backlog: &mut Backlog) {
+    /// Whether a later line could still show that flips so far were no frames.
+    pub fn flips_are_in_doubt(&self) -> bool {
+        let mut all = self.pipes.iter().flatten();
+        all.any(|series| series.unheard_flips > 0)
+    }
+
+    pub fn warnings(&self) -> [Option<String>; 2] {
+        let foreign = (self.foreign_commits > 0).then(|| {
+            format!(
+                "commits that asked for no event, as a night light's do, are not counted as \
+                 frames; there were {}, and each can take a refresh from an animation",
+                self.foreign_commits
+            )
+        });
+        let undated = (self.armed_pipes != 0 && !self.saw_vblanks).then(|| {
+            "the trace has Intel's plane updates, but not the vblanks at which they were shown; \
+             record with `-e drm` too"
+                .to_owned()
+        });
+        [foreign, undated]
+    }
+
+    pub fn observe(&mut self, point: DisplayPoint, time_ns: u64, tid: u32, backlog: &mut Backlog) {
         match point {
             DisplayPoint::Vblank {
                 refresh,
@@ -113,6 +145,8 @@ impl Displays {
                 high_precision,
             } => {
                 self.saw_vblanks = true;
+                let was_armed = self.armed_pipes & 1 << refresh.pipe != 0;
+                self.armed_pipes &= !(1 << refresh.pipe);
                 let series = self.series(refresh, time_ns, backlog);
                 let vblank_ns = own_time_ns.map_or(time_ns, |own_ns| {
                     series.clock.on_trace_clock(own_ns, time_ns)
@@ -124,6 +158,10 @@ impl Displays {
                     series.period_ns = Some(vblank_ns - before_ns);
                 }
                 series.last_vblank = Some((refresh.sequence, vblank_ns));
+                if was_armed && !series.has_deliveries {
+                    series.last_driver_flip = Some(refresh.sequence);
+                    backlog.push(time_ns, flip(series.display, refresh.sequence, 0));
+                }
                 let vblank = Vblank {
                     display: series.display,
                     sequence: refresh.sequence.into(),
@@ -139,31 +177,69 @@ impl Displays {
                 self.waits.push_back((refresh, recipient));
             }
             DisplayPoint::Delivered(refresh, recipient) => {
-                if self.ends_wait(refresh, recipient) {
-                    return;
-                }
-                let series = self.series(refresh, time_ns, backlog);
-                series.has_deliveries = true;
-                if series.last_driver_flip.take() != Some(refresh.sequence) {
-                    let pid = match recipient {
-                        Recipient::Pid(pid) => pid,
-                        Recipient::File(_) => 0,
-                    };
-                    backlog.push(time_ns, flip(series.display, refresh.sequence, pid));
+                if !self.ends_wait(refresh, recipient) {
+                    self.deliver(refresh, recipient, time_ns, backlog);
                 }
             }
-            DisplayPoint::FlipComplete { pipe } => {
-                let series = self.pipes[pipe as usize].iter_mut();
-                match series.max_by_key(|series| series.last_ns) {
-                    Some(series) if series.has_deliveries => {}
-                    Some(series) => {
-                        series.last_driver_flip = series.sequence_at(time_ns);
-                        let sequence = series.last_driver_flip.unwrap_or(0);
-                        backlog.push(time_ns, flip(series.display, sequence, 0));
-                    }
-                    None => backlog.push(time_ns, flip(pipe, 0, 0)),
+            DisplayPoint::FlipComplete { pipe } => self.complete_flip(pipe, time_ns, backlog),
+            DisplayPoint::Armed { pipe } => self.armed_pipes |= 1 << pipe,
+            DisplayPoint::Msm(point) => {
+                let last_vblank_ns = |pipe: usize| {
+                    let all = self.pipes[pipe].iter();
+                    all.filter_map(|series| Some(series.last_vblank?.1)).max()
+                };
+                let flipped = self.msm.flipped(point, tid, last_vblank_ns);
+                for pipe in (0..MAX_PIPES).filter(|pipe| flipped >> pipe & 1 == 1) {
+                    self.complete_flip(pipe, time_ns, backlog);
                 }
             }
+        }
+    }
+
+    fn deliver(&mut self, refresh: Refresh, to: Recipient, time_ns: u64, backlog: &mut Backlog) {
+        let series = self.series(refresh, time_ns, backlog);
+        series.has_deliveries = true;
+        let display = series.display;
+        let mut foreign_commits = 0;
+        match (to, series.has_listener) {
+            (Recipient::Nobody, true) => {
+                self.foreign_commits += 1;
+                return;
+            }
+            (Recipient::Nobody, false) => series.unheard_flips += 1,
+            (_, true) => {}
+            (_, false) => {
+                series.has_listener = true;
+                if std::mem::take(&mut series.unheard_flips) > 0 {
+                    backlog.retract(|kind| {
+                        let is_foreign =
+                            matches!(kind, Kind::Delivery(flip) if flip.display == display);
+                        foreign_commits += u64::from(is_foreign);
+                        is_foreign
+                    });
+                }
+            }
+        }
+        if series.last_driver_flip.take() != Some(refresh.sequence) {
+            let pid = match to {
+                Recipient::Pid(pid) => pid,
+                Recipient::File(_) | Recipient::Nobody => 0,
+            };
+            backlog.push(time_ns, flip(display, refresh.sequence, pid));
+        }
+        self.foreign_commits += foreign_commits;
+    }
+
+    fn complete_flip(&mut self, pipe: u32, time_ns: u64, backlog: &mut Backlog) {
+        let series = self.pipes[pipe as usize].iter_mut();
+        match series.max_by_key(|series| series.last_ns) {
+            Some(series) if series.has_deliveries => {}
+            Some(series) => {
+                series.last_driver_flip = series.sequence_at(time_ns);
+                let sequence = series.last_driver_flip.unwrap_or(0);
+                backlog.push(time_ns, flip(series.display, sequence, 0));
+            }
+            None => backlog.push(time_ns, flip(pipe, 0, 0)),
         }
     }
 

@@ -12,9 +12,21 @@ const MIN_LINES: u64 = 20;
 const SILENCE_FACTOR: u64 = 4;
 /// and at least this long.
 const MIN_SILENCE_NS: u64 = 50_000_000;
+/// A buffer with this many times fewer lines than another was never full.
+const FULLNESS_FACTOR: u64 = 8;
+/// So many pieces of work may have been under way when the trace began.
+const ORPHANS_AT_START: u64 = 8;
+
+/// How much GPU work has ended, and how much of that was not seen to begin.
+#[derive(Clone, Copy, Default)]
+pub struct Ends {
+    pub all: u64,
+    pub orphans: u64,
+}
 
 #[derive(Clone, Default)]
 struct Cpu {
+    ends_before: Ends,
     lines: u64,
     first_ns: u64,
     last_ns: u64,
@@ -37,6 +49,8 @@ pub struct Gaps {
     /// perf overwrites nothing unless asked to.
     pub from_perf: bool,
     start_judged: bool,
+    has_ended: bool,
+    pub ends: Ends,
 }
 
 impl Gaps {
@@ -66,13 +80,14 @@ impl Gaps {
                 backlog.push(start_ns, loss(0, time_ns));
             }
         }
+        let ends = self.ends;
         let cpu = self.cpu(cpu);
         let lost = cpu.announced_loss.take();
         if let Some(count) = lost {
             backlog.push(cpu.last_ns.max(start_ns).min(time_ns), loss(count, time_ns));
         }
         if cpu.lines == 0 {
-            cpu.first_ns = time_ns;
+            (cpu.first_ns, cpu.ends_before) = (time_ns, ends);
         } else {
             let silence_ns = time_ns.saturating_sub(cpu.last_ns);
             cpu.longest_silence_ns = cpu.longest_silence_ns.max(silence_ns);
@@ -120,6 +135,7 @@ impl Gaps {
 
     /// Declares the losses after which their CPU had no further line.
     pub fn finish(&mut self, end_ns: u64, backlog: &mut Backlog) {
+        self.has_ended = true;
         for cpu in &mut self.cpus {
             if let Some(count) = cpu.announced_loss.take() {
                 let from_ns = cpu.last_ns.max(self.start_ns.unwrap_or(0));
@@ -139,6 +155,22 @@ impl Gaps {
             && silence_ns >= MIN_SILENCE_NS
             && silence_ns / SILENCE_FACTOR > cpu.longest_silence_ns
             && !displays_intact
+            && (self.overwritten.is_some() || self.shows_signs_of_overwriting(cpu))
+    }
+
+    /// Where no header says that anything was lost, a CPU may just have been idle.
+    fn shows_signs_of_overwriting(&self, cpu: &Cpu) -> bool {
+        let before = cpu.ends_before;
+        let share = |orphans: u64, all: u64| orphans as f64 / all.max(1) as f64;
+        let share_after = share(
+            self.ends.orphans - before.orphans,
+            self.ends.all - before.all,
+        );
+        let lacks_submissions = before.orphans > ORPHANS_AT_START
+            && share(before.orphans, before.all) > share_after + 0.05;
+        let most_lines = self.cpus.iter().map(|cpu| cpu.lines).max().unwrap_or(0);
+        let may_be_full = !self.has_ended || cpu.lines * FULLNESS_FACTOR > most_lines;
+        lacks_submissions || (cpu.has_display_events && may_be_full)
     }
 
     fn cpu(&mut self, cpu: u32) -> &mut Cpu {

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::backlog::Backlog;
+use super::gaps::Ends;
 use super::table::Table;
 use super::tracepoint::{FenceLine, FenceName, GpuPoint, JobName, Ring};
 use crate::event::{Fence, GpuJob, Kind};
@@ -14,7 +15,7 @@ const DONE_TO_SIGNAL_NS: u64 = 1_000_000;
 const MAX_RINGS: usize = 256;
 
 /// Drivers whose own fences lie beneath the scheduler's, and containers of other fences.
-const AUXILIARY_DRIVERS: [&[u8]; 15] = [
+const AUXILIARY_DRIVERS: [&[u8]; 16] = [
     b"amdgpu",
     b"amdgpu_ttm",
     b"etnaviv",
@@ -30,6 +31,7 @@ const AUXILIARY_DRIVERS: [&[u8]; 15] = [
     b"dma_fence_array",
     b"dma_fence_chain",
     b"stub",
+    b"vma",
 ];
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -72,8 +74,11 @@ pub struct Gpu {
     /// Hashes of each ring's name and device; a ring's number is its index plus one.
     rings: Vec<(u64, Option<u64>)>,
     last_serial: u64,
-    pub saw_signals: bool,
+    saw_requests: bool,
+    saw_signals: bool,
+    pub saw_fences: bool,
     pub saw_jobs: bool,
+    pub ends: Ends,
 }
 
 impl Gpu {
@@ -101,8 +106,18 @@ impl Gpu {
                 }
             }
             GpuPoint::RequestQueued(fence) => {
+                self.saw_requests = true;
                 self.update(JobName::Fence(fence), Purpose::Request, None, submit);
             }
+            GpuPoint::RequestRun(fence, ring) => {
+                // It goes in again after a preemption, and when more is added behind it.
+                let known = self.by_fence.get_mut(&fence);
+                if known.is_none_or(|work| work.run_ns == 0) {
+                    let run = |work: &mut Work| work.run_ns = time_ns;
+                    self.update(JobName::Fence(fence), Purpose::Job, Some(ring), run);
+                }
+            }
+            GpuPoint::RequestDone(fence) => self.finish_requests(fence, time_ns, backlog),
             GpuPoint::JobQueued(job, ring) => {
                 if let JobName::Address(address) = job {
                     self.by_address.remove(&address);
@@ -127,6 +142,47 @@ impl Gpu {
                 }
             }
             GpuPoint::FenceSignalled(fence) => self.signal(&fence, time_ns, cpu, backlog),
+        }
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        (self.saw_requests && !self.saw_fences).then(|| {
+            "the trace has i915's requests but not their ends; record with `-e dma_fence` too"
+                .to_owned()
+        })
+    }
+
+    /// Requests of one context that ran back to back go out as one, under the last one's number.
+    fn finish_requests(&mut self, last: FenceName, time_ns: u64, backlog: &mut Backlog) {
+        let mut next = Some(last);
+        while let Some(fence) = next {
+            let Some(work) = self.by_fence.get_mut(&fence) else {
+                // With signals, it has most likely ended already.
+                if !self.saw_signals {
+                    self.report_fence(None, time_ns, backlog);
+                }
+                return;
+            };
+            if work.purpose == Purpose::DoneJob {
+                return;
+            }
+            work.purpose = Purpose::DoneJob;
+            let work = *work;
+            self.report_job(work, time_ns, backlog);
+            // A request is a fence, so its end stands in where no signal was recorded.
+            if !self.saw_signals {
+                self.by_fence.remove(&fence);
+                self.report_fence(Some(work), time_ns, backlog);
+            }
+            // A request takes two numbers if its start is marked too.
+            let earlier = [1, 2].map(|step| FenceName {
+                seqno: fence.seqno.wrapping_sub(step),
+                ..fence
+            });
+            next = earlier.into_iter().find(|name| {
+                let work = self.by_fence.get_mut(name);
+                work.is_some_and(|work| work.purpose == Purpose::Job)
+            });
         }
     }
 
@@ -201,6 +257,13 @@ impl Gpu {
             self.report_job(job, time_ns, backlog);
         }
         let work = work.filter(|work| work.purpose != Purpose::Scheduled);
+        self.report_fence(work, time_ns, backlog);
+    }
+
+    fn report_fence(&mut self, work: Option<Work>, time_ns: u64, backlog: &mut Backlog) {
+        self.saw_fences = true;
+        self.ends.all += 1;
+        self.ends.orphans += u64::from(work.is_none_or(|work| work.queued_ns == 0));
         let auxiliary = work.is_none();
         let work = work.unwrap_or_else(|| self.new_work());
         let fence = Fence {

@@ -12,7 +12,7 @@
 /// No layout puts the time further into the line, even after an instance name.
 const MAX_PREFIX_BYTES: usize = 384;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Task<'a> {
     /// With its padding, and any instance prefix.
     padded_name: &'a [u8],
@@ -20,7 +20,17 @@ pub struct Task<'a> {
     pub tgid: Option<u32>,
 }
 
-impl Task<'_> {
+impl<'a> Task<'a> {
+    /// Reads `name-tid`.
+    pub fn from_label(label: &'a [u8]) -> Option<Self> {
+        let (head, tid) = strip_number(label)?;
+        Some(Self {
+            padded_name: head.strip_suffix(b"-")?,
+            tid: tid.try_into().ok()?,
+            tgid: None,
+        })
+    }
+
     /// `None` where the tracer had forgotten it.
     pub fn name(&self) -> Option<&[u8]> {
         let mut name = self.padded_name.trim_ascii();
@@ -96,12 +106,9 @@ fn strip_time(text: &[u8]) -> Option<(&[u8], Option<u64>)> {
             let (head, last) = strip_number(text)?;
             match head.strip_suffix(b".") {
                 Some(whole) => {
-                    let decimals = (text.len() - head.len()) as u32;
-                    let fraction_ns = last * 10u64.pow(9u32.checked_sub(decimals)?);
+                    let decimals = text.len() - head.len();
                     let (head, seconds) = strip_number(whole)?;
-                    // Far above any uptime or date, and it leaves room for sums of times.
-                    let seconds = Some(seconds).filter(|&seconds| seconds < 1 << 32)?;
-                    (head, Some(seconds * 1_000_000_000 + fraction_ns))
+                    (head, Some(join_ns(seconds, last, decimals)?))
                 }
                 None => (head, None),
             }
@@ -109,6 +116,22 @@ fn strip_time(text: &[u8]) -> Option<(&[u8], Option<u64>)> {
     };
     let separated = head.last()?.is_ascii_whitespace();
     separated.then_some((head, time_ns))
+}
+
+/// Reads `63.292601`.
+pub fn seconds_as_ns(text: &[u8]) -> Option<u64> {
+    let (seconds, rest) = leading_number(text)?;
+    let decimals = rest.strip_prefix(b".")?;
+    match leading_number(decimals)? {
+        (fraction, []) => join_ns(seconds, fraction, decimals.len()),
+        _ => None,
+    }
+}
+
+fn join_ns(seconds: u64, fraction: u64, decimals: usize) -> Option<u64> {
+    let fraction_ns = fraction * 10u64.pow(9u32.checked_sub(decimals as u32)?);
+    // Far above any uptime or date, and it leaves room for sums of times.
+    (seconds < 1 << 32).then(|| seconds * 1_000_000_000 + fraction_ns)
 }
 
 fn strip_cpu(text: &[u8]) -> (&[u8], Option<u32>) {
@@ -147,7 +170,7 @@ fn strip_tgid(text: &[u8]) -> (&[u8], Option<u32>) {
     (&inside[..open], tgid)
 }
 
-fn split_event(text: &[u8]) -> (&[u8], &[u8]) {
+pub fn split_event(text: &[u8]) -> (&[u8], &[u8]) {
     let (mut word, mut rest) = split_word(text.trim_ascii_start());
     // `trace-cmd report --ts-diff` adds `(+123)`, and `perf script` may add a sample's period.
     if matches!(word.first(), Some(b'(' | b'0'..=b'9')) {

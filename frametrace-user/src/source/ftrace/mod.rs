@@ -1,14 +1,20 @@
 //! Reads the text that the kernel's tracer, `trace-cmd report` and `perf script` print.
 //!
-//! Bytes become lines (`text`), lines become records (`layout`) and tracepoints, and those become
-//! events (`displays`, `gpu`, `gaps`), which wait in a backlog until their surroundings are known.
+//! Bytes become lines (`text`), lines become records (`layout`, `graph`) and tracepoints, and those
+//! become events (`displays`, `gpu`, `gaps`), which wait in a backlog until their surroundings are
+//! known.
 
 mod backlog;
 mod displays;
+mod fields;
 mod gaps;
 mod gpu;
+mod graph;
 mod layout;
+mod msm;
 mod remark;
+mod skipped;
+mod systrace;
 mod table;
 mod tasks;
 mod text;
@@ -21,7 +27,7 @@ use crate::event::Event;
 use text::Text;
 use translator::Translator;
 
-/// Turns trace text, plain or gzipped, into events.
+/// Turns trace text, plain or packed with gzip or zstd, into events.
 pub struct Reader<R> {
     text: Text<R>,
     /// `None` once the input has ended.

@@ -14,6 +14,8 @@ enum Naming {
     Unknown,
     AfterAThread,
     Own,
+    /// From a list of processes, which has the whole of a long name.
+    Listed,
 }
 
 struct Entry {
@@ -26,11 +28,26 @@ struct Entry {
 #[derive(Default)]
 pub struct Tasks {
     processes: Table<u32, Entry>,
+    /// The process of each thread in such a list.
+    listed_threads: Table<u32, u32>,
     /// Some work was credited to a thread, for want of its thread group.
     pub used_threads: bool,
 }
 
 impl Tasks {
+    pub fn list_process(&mut self, pid: u32, name: &[u8]) {
+        let entry = Entry {
+            name: name[..name.len().min(MAX_NAME_BYTES)].to_vec(),
+            naming: Naming::Listed,
+            in_use: false,
+        };
+        self.processes.insert(pid, entry);
+    }
+
+    pub fn list_thread(&mut self, pid: u32, tid: u32) {
+        self.listed_threads.insert(tid, pid);
+    }
+
     /// Learns a process's name from any line of its main thread.
     pub fn notice(&mut self, task: &Task, time_ns: u64, backlog: &mut Backlog) {
         if task.tgid == Some(task.tid) && task.tid != 0 {
@@ -46,8 +63,10 @@ impl Tasks {
         if task.tid == 0 || is_worker {
             return 0;
         }
+        let mut task = *task;
+        task.tgid = (task.tgid).or_else(|| self.listed_threads.get_mut(&task.tid).copied());
         self.used_threads |= task.tgid.is_none();
-        self.update(task, true, time_ns, backlog)
+        self.update(&task, true, time_ns, backlog)
     }
 
     fn update(&mut self, task: &Task, in_use: bool, time_ns: u64, backlog: &mut Backlog) -> u32 {
@@ -64,7 +83,8 @@ impl Tasks {
             in_use,
         };
         if let Some(known) = self.processes.get_mut(&pid) {
-            let renamed = naming > known.naming || (naming == Naming::Own && known.name != name);
+            let renamed = naming > known.naming
+                || ([naming, known.naming] == [Naming::Own; 2] && known.name != name);
             if !renamed && (known.in_use || !in_use) {
                 return pid;
             }

@@ -1,21 +1,18 @@
-//! Turns a stream of bytes, perhaps gzipped or with a byte order mark, into lines.
+//! Turns a stream of bytes, perhaps packed or with a byte order mark, into lines.
 
-use std::io::{self, Chain, Cursor, Read, Take};
+use std::io::{self, Read};
 
 use anyhow::bail;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
-use flate2::read::MultiGzDecoder;
+
+use crate::source::unpack::Unpacker;
 
 /// The kernel prints no line longer than two pages.
 pub const MAX_LINE_BYTES: usize = 64 << 10;
 const CHUNK_BYTES: usize = 256 << 10;
-/// Real traces unpack to between 5 and 30 times their size.
-const MAX_GZIP_RATIO: u64 = 200;
-const GZIP_RATIO_FROM_BYTES: u64 = 16 << 20;
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// Files that are given by mistake, and what to do with each.
-const OTHER_FORMATS: [(&[u8], &str); 6] = [
+const OTHER_FORMATS: [(&[u8], &str); 5] = [
     (
         b"\x17\x08\x44tracing",
         "this is a binary trace.dat; convert it with `trace-cmd report -t -i FILE > trace.txt`",
@@ -23,10 +20,6 @@ const OTHER_FORMATS: [(&[u8], &str); 6] = [
     (
         b"PERFILE2",
         "this is a binary perf.data; convert it with `perf script --ns -i FILE > trace.txt`",
-    ),
-    (
-        b"\x28\xb5\x2f\xfd",
-        "this is zstd-compressed; use `zstdcat FILE | frametrace report -`",
     ),
     (
         b"\xfd7zXZ",
@@ -41,60 +34,6 @@ const OTHER_FORMATS: [(&[u8], &str); 6] = [
         "this is a zip archive; unzip the trace first",
     ),
 ];
-
-type Sniffed<R> = Chain<Cursor<Vec<u8>>, R>;
-
-enum Unpacker<R> {
-    /// Nothing has been read. `None` only after that first read has failed.
-    Unopened(Option<R>),
-    Plain(Sniffed<R>),
-    Gzip {
-        /// `Take` serves to count the packed bytes.
-        decoder: Box<MultiGzDecoder<Take<Sniffed<R>>>>,
-        unpacked_bytes: u64,
-    },
-}
-
-impl<R: Read> Read for Unpacker<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self {
-            Self::Unopened(input) => {
-                let Some(mut input) = input.take() else {
-                    return Ok(0);
-                };
-                let mut magic = Vec::new();
-                input.by_ref().take(2).read_to_end(&mut magic)?;
-                let is_gzip = magic == GZIP_MAGIC;
-                let input = Cursor::new(magic).chain(input);
-                *self = if is_gzip {
-                    Self::Gzip {
-                        decoder: Box::new(MultiGzDecoder::new(input.take(u64::MAX))),
-                        unpacked_bytes: 0,
-                    }
-                } else {
-                    Self::Plain(input)
-                };
-                self.read(buffer)
-            }
-            Self::Plain(input) => input.read(buffer),
-            Self::Gzip {
-                decoder,
-                unpacked_bytes,
-            } => {
-                let count = decoder.read(buffer)?;
-                *unpacked_bytes += count as u64;
-                let packed_bytes = u64::MAX - decoder.get_ref().limit();
-                if *unpacked_bytes > GZIP_RATIO_FROM_BYTES.max(packed_bytes * MAX_GZIP_RATIO) {
-                    return Err(io::Error::other(format!(
-                        "the gzip data unpacks to over {MAX_GZIP_RATIO} times its size, as no \
-                         trace does; if it is one, use `zcat FILE | frametrace report -`"
-                    )));
-                }
-                Ok(count)
-            }
-        }
-    }
-}
 
 /// One line, without its ending.
 #[derive(Clone, Copy)]
@@ -126,7 +65,7 @@ impl<R: Read> Text<R> {
             input: DecodeReaderBytesBuilder::new()
                 .utf8_passthru(true)
                 .strip_bom(true)
-                .build(Unpacker::Unopened(Some(input))),
+                .build(Unpacker::new(input)),
             buffer: vec![0; MAX_LINE_BYTES + CHUNK_BYTES].into(),
             carried_bytes: 0,
             skipping_line: false,
@@ -182,7 +121,7 @@ impl<R: Read> Text<R> {
 
     /// Fills the whole buffer, so that batches do not depend on how a pipe delivers the bytes.
     fn fill(&mut self) -> io::Result<(usize, bool)> {
-        use io::ErrorKind::{Interrupted, InvalidData, InvalidInput, UnexpectedEof};
+        use io::ErrorKind::{Interrupted, InvalidData};
         let mut filled = self.carried_bytes;
         while filled < self.buffer.len() {
             match self.input.read(&mut self.buffer[filled..]) {
@@ -190,8 +129,7 @@ impl<R: Read> Text<R> {
                 Ok(count) => filled += count,
                 Err(error) => match error.kind() {
                     Interrupted => {}
-                    // The ways in which the gzip decoder reports a cut or corrupt stream.
-                    UnexpectedEof | InvalidInput | InvalidData => {
+                    InvalidData => {
                         self.damage = Some(error);
                         return Ok((filled, false));
                     }

@@ -1,6 +1,12 @@
-//! Reads the fields of graphics tracepoints, under their old and new names, formatted or raw.
+//! What each tracepoint means, under its old and new names.
 
+use memchr::memmem;
+
+use super::fields::{Fields, intel_pipe, number, pipe};
 use super::layout::leading_number;
+
+/// A DRM device has at most this many CRTCs.
+pub const MAX_PIPES: u32 = 32;
 
 /// A fence's context and sequence number, cut to the 32 bits that most tracepoints print.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +27,8 @@ pub enum JobName {
 pub enum Recipient {
     File(u64),
     Pid(u32),
+    /// The commit asked for no event.
+    Nobody,
 }
 
 /// A numbered vblank of one CRTC.
@@ -44,6 +52,19 @@ pub enum DisplayPoint {
     FlipComplete {
         pipe: u32,
     },
+    /// A picture was given to the hardware, which shows it at the next vblank.
+    Armed {
+        pipe: u32,
+    },
+    Msm(MsmPoint),
+}
+
+/// A mask has a bit for each CRTC index.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MsmPoint {
+    CommitStarted { mask: u32 },
+    CommitFinished { mask: u32 },
+    Flipped { object_id: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,6 +87,8 @@ pub enum GpuPoint<'a> {
     FenceSignalled(FenceLine<'a>),
     /// Work went to a driver that has its own scheduler.
     RequestQueued(FenceName),
+    RequestRun(FenceName, Ring<'a>),
+    RequestDone(FenceName),
     JobQueued(JobName, Ring<'a>),
     JobRun(JobName, Ring<'a>),
     JobDone(JobName),
@@ -94,6 +117,21 @@ pub fn parse<'a>(event: &[u8], text: &'a [u8]) -> Option<Tracepoint<'a>> {
         let fields = fields();
         Some(Display(point(fields.refresh()?, fields.recipient())))
     };
+    let msm_commit = |point: fn(u32) -> MsmPoint| {
+        let fields = fields();
+        Some(match fields.asynchronous {
+            // Only the cursor moved.
+            b"1" => Tracepoint::Other,
+            _ => Display(DisplayPoint::Msm(point(fields.crtc_mask()?))),
+        })
+    };
+    if let Some(step) = event.strip_prefix(b"i915_request_") {
+        return i915_request(step, text);
+    }
+    if let Some(step) = event.strip_prefix(b"i915_gem_request_") {
+        // Before Linux 4.10 these name no context, and so no fence.
+        return i915_request(step, text).or(Some(Tracepoint::Other));
+    }
     match event {
         b"drm_vblank_event" => {
             let fields = fields();
@@ -109,14 +147,31 @@ pub fn parse<'a>(event: &[u8], text: &'a [u8]) -> Option<Tracepoint<'a>> {
             let pipe = pipe(fields().plane)?;
             Some(Display(DisplayPoint::FlipComplete { pipe }))
         }
+        b"intel_plane_update_arm" | b"intel_update_plane"
+            if memmem::find(text, b"cursor").is_some() =>
+        {
+            Some(Tracepoint::Other)
+        }
+        b"intel_plane_update_arm"
+        | b"intel_update_plane"
+        | b"intel_pipe_update_end"
+        | b"i915_pipe_update_end" => {
+            let pipe = intel_pipe(text)?;
+            Some(Display(DisplayPoint::Armed { pipe }))
+        }
+        b"msm_atomic_commit_tail_start" | b"msm_atomic_flush_commit" => {
+            msm_commit(|mask| MsmPoint::CommitStarted { mask })
+        }
+        b"msm_atomic_commit_tail_finish" => msm_commit(|mask| MsmPoint::CommitFinished { mask }),
+        b"dpu_crtc_complete_flip" => {
+            let object_id = fields().object_id()?;
+            Some(Display(DisplayPoint::Msm(MsmPoint::Flipped { object_id })))
+        }
         b"dma_fence_init" | b"fence_init" | b"dma_fence_emit" | b"fence_emit" => {
             Some(Gpu(GpuPoint::FenceCreated(fields().fence_line()?)))
         }
         b"dma_fence_signaled" | b"fence_signaled" => {
             Some(Gpu(GpuPoint::FenceSignalled(fields().fence_line()?)))
-        }
-        b"i915_request_queue" | b"i915_request_add" => {
-            Some(Gpu(GpuPoint::RequestQueued(fields().fence_name()?)))
         }
         b"amdgpu_cs_ioctl" | b"drm_sched_job" | b"drm_sched_job_queue" => job(GpuPoint::JobQueued),
         b"amdgpu_sched_run_job" | b"drm_run_job" | b"drm_sched_job_run" => job(GpuPoint::JobRun),
@@ -132,126 +187,13 @@ pub fn parse<'a>(event: &[u8], text: &'a [u8]) -> Option<Tracepoint<'a>> {
     }
 }
 
-/// The values of interest; those that the line lacks are empty.
-#[derive(Default)]
-struct Fields<'a> {
-    crtc: &'a [u8],
-    plane: &'a [u8],
-    sequence: &'a [u8],
-    time: &'a [u8],
-    high_precision: &'a [u8],
-    file: &'a [u8],
-    pid: &'a [u8],
-    driver: &'a [u8],
-    device: &'a [u8],
-    timeline: &'a [u8],
-    context: &'a [u8],
-    seqno: &'a [u8],
-    fence: &'a [u8],
-}
-
-impl<'a> Fields<'a> {
-    fn parse(mut text: &'a [u8]) -> Self {
-        let is_separator = |byte: &u8| *byte <= b' ' || *byte == b',';
-        let mut fields = Self::default();
-        while let Some(equals) = text.iter().position(|&byte| byte == b'=') {
-            let (before, after) = (&text[..equals], &text[equals + 1..]);
-            let key_start = before.iter().rposition(is_separator).map_or(0, |at| at + 1);
-            let value_end = after.iter().position(is_separator).unwrap_or(after.len());
-            let value;
-            (value, text) = after.split_at(value_end);
-            let field = match &before[key_start..] {
-                b"crtc" => &mut fields.crtc,
-                b"plane" => &mut fields.plane,
-                b"seq" => &mut fields.sequence,
-                b"time" => &mut fields.time,
-                b"high-prec" | b"high_prec" => &mut fields.high_precision,
-                b"file" => &mut fields.file,
-                b"pid" => &mut fields.pid,
-                b"driver" => &mut fields.driver,
-                b"dev" => &mut fields.device,
-                b"timeline" | b"ring" | b"name" => &mut fields.timeline,
-                b"context" | b"ctx" | b"fence_context" => &mut fields.context,
-                b"seqno" | b"fence_seqno" => &mut fields.seqno,
-                b"fence" => &mut fields.fence,
-                _ => continue,
-            };
-            *field = value;
-        }
-        fields
-    }
-
-    fn refresh(&self) -> Option<Refresh> {
-        Some(Refresh {
-            pipe: pipe(self.crtc)?,
-            sequence: wrapped(self.sequence)?,
-        })
-    }
-
-    fn recipient(&self) -> Recipient {
-        match wrapped(self.pid) {
-            Some(pid) => Recipient::Pid(pid),
-            None => Recipient::File(address(self.file).unwrap_or(0)),
-        }
-    }
-
-    fn fence_name(&self) -> Option<FenceName> {
-        let (context, seqno) = match self.fence.iter().position(|&byte| byte == b':') {
-            Some(colon) => (&self.fence[..colon], &self.fence[colon + 1..]),
-            None => (self.context, self.seqno),
-        };
-        Some(FenceName {
-            context: wrapped(context)?,
-            seqno: wrapped(seqno)?,
-        })
-    }
-
-    fn fence_line(&self) -> Option<FenceLine<'a>> {
-        Some(FenceLine {
-            name: self.fence_name()?,
-            driver: self.driver,
-            timeline: self.timeline,
-        })
-    }
-
-    fn job(&self) -> Option<JobName> {
-        let by_fence = self.fence_name().map(JobName::Fence);
-        by_fence.or_else(|| address(self.fence).map(JobName::Address))
-    }
-
-    fn ring(&self) -> Ring<'a> {
-        Ring {
-            device: self.device,
-            name: self.timeline,
-        }
-    }
-}
-
-/// A DRM device has at most this many CRTCs.
-pub const MAX_PIPES: u32 = 32;
-
-fn pipe(text: &[u8]) -> Option<u32> {
-    let pipe = u32::try_from(number(text)?).ok()?;
-    (pipe < MAX_PIPES).then_some(pipe)
-}
-
-fn number(text: &[u8]) -> Option<u64> {
-    match leading_number(text)? {
-        (value, []) => Some(value),
-        (0, [b'x', ..]) => address(text),
-        _ => None,
-    }
-}
-
-/// The low 32 bits of a counter, which some kernels print as signed.
-fn wrapped(text: &[u8]) -> Option<u32> {
-    match text.strip_prefix(b"-") {
-        Some(magnitude) => Some((number(magnitude)? as u32).wrapping_neg()),
-        None => Some(number(text)? as u32),
-    }
-}
-
-fn address(text: &[u8]) -> Option<u64> {
-    let digits = text.strip_prefix(b"0x").unwrap_or(text);
-    u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+fn i915_request<'a>(step: &[u8], text: &'a [u8]) -> Option<Tracepoint<'a>> {
+    let fields = Fields::parse(text);
+    Some(Tracepoint::Gpu(match step {
+        b"queue" | b"add" => GpuPoint::RequestQueued(fields.fence_name()?),
+        b"in" => GpuPoint::RequestRun(fields.fence_name()?, fields.ring()),
+        // A request that is preempted goes out unfinished.
+        b"out" if fields.completed != b"0" => GpuPoint::RequestDone(fields.fence_name()?),
+        _ => return Some(Tracepoint::Other),
+    }))
 }

@@ -9,8 +9,11 @@ use super::backlog::Backlog;
 use super::displays::Displays;
 use super::gaps::{self, Gaps};
 use super::gpu::{Gpu, Place};
+use super::graph::{self, GraphLine};
 use super::layout::{self, Record};
 use super::remark::{self, Remark};
+use super::skipped::Skipped;
+use super::systrace::Section;
 use super::tasks::Tasks;
 use super::text::Line;
 use super::tracepoint::{self, Tracepoint};
@@ -20,42 +23,21 @@ use crate::event::{self, Coverage, Event, Kind, Session, Warning, Watermark};
 const HOLD_NS: u64 = 10_000_000_000;
 /// Input that has no event in this many bytes is not a trace.
 const MAX_PREAMBLE_BYTES: u64 = 16 << 20;
-const MAX_QUOTE_BYTES: usize = 120;
+/// So many lines of prose before the first event are a title or a pasted command.
+const MAX_TITLE_LINES: u64 = 16;
 
+/// Parts of the names of the events that tell of flips.
+const DISPLAY_EVENTS: [&[u8]; 5] = [
+    b"drm_vblank",
+    b"_flip",
+    b"msm_atomic",
+    b"_pipe_update",
+    b"_plane",
+];
+
+const ZEROED: &str = "overwritten with zeros, as after a crash or a bad copy";
 const HOW_TO_RECORD: &str = "record with `trace-cmd record -e drm -e dma_fence -e gpu_scheduler`, \
      then `trace-cmd report -t > trace.txt`";
-
-/// Lines that were skipped for one reason.
-#[derive(Default)]
-struct Skipped {
-    count: u64,
-    first_number: u64,
-    first_text: String,
-}
-
-impl Skipped {
-    fn add(&mut self, number: u64, line: &[u8]) {
-        if self.count == 0 {
-            let line = line.trim_ascii();
-            let quote = &line[..line.len().min(MAX_QUOTE_BYTES)];
-            self.first_number = number;
-            self.first_text = String::from_utf8_lossy(quote).into_owned();
-        }
-        self.count += 1;
-    }
-
-    /// `problem` completes "3 lines were ...".
-    fn describe(&self, problem: &str) -> Option<String> {
-        let (number, text) = (self.first_number, &self.first_text);
-        match self.count {
-            0 => None,
-            1 => Some(format!("1 line was {problem}: line {number}, {text:?}")),
-            count => Some(format!(
-                "{count} lines were {problem}; the first is line {number}, {text:?}"
-            )),
-        }
-    }
-}
 
 #[derive(Default)]
 pub struct Translator {
@@ -69,11 +51,16 @@ pub struct Translator {
     /// The times of the last two lines; one damaged time must not carry the trace forward.
     recent_ns: [u64; 2],
     end_ns: u64,
-    /// An unreadable line since the last event may have been a flip.
-    lost_display_lines: u64,
+    section: Section,
+    /// Lines since the last event that may have been flips; 0 if their number is unknown.
+    lost_lines: Option<u64>,
+    /// An unreadable line has fields, as no title does.
+    has_damage: bool,
+    zeroed: Skipped,
     unreadable: Skipped,
     out_of_order: Skipped,
     has_tick_clock: bool,
+    has_untimed_graph: bool,
     has_graphics: bool,
     /// `None` until the session has been announced.
     coverage: Option<Coverage>,
@@ -82,13 +69,30 @@ pub struct Translator {
 impl Translator {
     pub fn translate(&mut self, line: Line) {
         self.line_number += 1;
-        let (text, maybe_cut) = match line {
-            Line::Whole(text) => (text, false),
-            Line::Unterminated(text) => (text, true),
-            Line::Overlong(text) => return self.skip_unreadable(text),
+        let (Line::Whole(text) | Line::Unterminated(text) | Line::Overlong(text)) = line;
+        // A crash leaves blocks of zeros, which join the halves of two lines into a plausible one.
+        if memchr::memchr(0, text).is_some() {
+            self.zeroed.add(self.line_number, text);
+            self.lost_lines = Some(0);
+            return;
+        }
+        if !self.section.follow(text, &mut self.tasks) {
+            return;
+        }
+        if matches!(line, Line::Overlong(_)) {
+            return self.skip_unreadable(text);
+        }
+        let record = match graph::parse(text) {
+            Some(GraphLine::Timed(record)) => Some(record),
+            Some(GraphLine::Decoration) => return,
+            Some(GraphLine::Untimed) => {
+                self.has_untimed_graph = true;
+                None
+            }
+            None => layout::parse(text).filter(|_| !text.starts_with(b"#")),
         };
-        let is_comment = text.starts_with(b"#");
-        if let Some(record) = layout::parse(text).filter(|_| !is_comment) {
+        if let Some(record) = record {
+            let maybe_cut = matches!(line, Line::Unterminated(_));
             if self.record(&record, text, maybe_cut).is_none() {
                 self.skip_unreadable(text);
             }
@@ -116,8 +120,14 @@ impl Translator {
             self.displays.is_plausible(point, time_ns).then_some(())?;
         }
         let backlog = &mut self.backlog;
-        if self.lost_display_lines > 0 {
-            let count = std::mem::take(&mut self.lost_display_lines);
+        if self.gaps.start_ns.is_none()
+            && !self.has_damage
+            && self.unreadable.count <= MAX_TITLE_LINES
+        {
+            self.unreadable = Skipped::default();
+        }
+        if let Some(count) = self.lost_lines.take() {
+            self.gpu.forget_addresses();
             let from_ns = self.gaps.start_ns.map_or(time_ns, |_| self.recent_ns[1]);
             backlog.push(from_ns.min(time_ns), gaps::loss(count, time_ns));
         }
@@ -133,12 +143,16 @@ impl Translator {
         self.end_ns = self.end_ns.max(time_ns);
         self.tasks.notice(&record.task, time_ns, backlog);
         match point {
-            Tracepoint::Display(point) => self.displays.observe(point, time_ns, backlog),
+            Tracepoint::Display(point) => {
+                self.displays
+                    .observe(point, time_ns, record.task.tid, backlog)
+            }
             Tracepoint::Gpu(point) => {
                 let submitter = |backlog: &mut _| self.tasks.owner(&record.task, time_ns, backlog);
                 let tid = record.task.tid;
                 self.gpu
                     .observe(point, Place { time_ns, cpu, tid }, backlog, submitter);
+                self.gaps.ends = self.gpu.ends;
             }
             Tracepoint::Lost { .. } | Tracepoint::Other => return Some(()),
         }
@@ -148,8 +162,10 @@ impl Translator {
 
     fn skip_unreadable(&mut self, text: &[u8]) {
         self.unreadable.add(self.line_number, text);
-        if self.gaps.start_ns.is_some() && memmem::find(text, b"drm_vblank").is_some() {
-            self.lost_display_lines += 1;
+        self.has_damage |= text.contains(&b'=') && text.contains(&b':');
+        let mut names = DISPLAY_EVENTS.iter();
+        if self.gaps.start_ns.is_some() && names.any(|name| memmem::find(text, name).is_some()) {
+            self.lost_lines = Some(self.lost_lines.map_or(1, |count| count + count.min(1)));
         }
     }
 
@@ -158,7 +174,8 @@ impl Translator {
         if self.gaps.start_ns.is_none() && read_bytes > MAX_PREAMBLE_BYTES {
             bail!(self.why_not_a_trace());
         }
-        if self.has_graphics && (!self.gaps.start_is_in_doubt() || self.backlog.is_full()) {
+        let in_doubt = self.gaps.start_is_in_doubt() || self.displays.flips_are_in_doubt();
+        if self.has_graphics && (!in_doubt || self.backlog.is_full()) {
             let now_ns = self.recent_ns[0].min(self.recent_ns[1]);
             self.release_until(now_ns.saturating_sub(HOLD_NS), events);
         }
@@ -172,7 +189,7 @@ impl Translator {
     ) -> anyhow::Result<()> {
         let damage = damage.map(|error| {
             let line = self.line_number;
-            format!("the gzip data is cut short or damaged ({error}), so it ends at line {line}")
+            format!("{error}, so it ends at line {line}")
         });
         if !self.has_graphics {
             bail!(damage.unwrap_or_else(|| self.why_not_a_trace()));
@@ -184,12 +201,26 @@ impl Translator {
         });
         let unreadable = self.unreadable.describe("unreadable");
         let out_of_order = self.out_of_order.describe("too far out of time order");
-        for text in [damage, unreadable, out_of_order, threads]
+        let zeroed = self.zeroed.describe(ZEROED);
+        let warnings = [
+            damage,
+            zeroed,
+            unreadable,
+            out_of_order,
+            threads,
+            self.gpu.warning(),
+        ];
+        for text in warnings
             .into_iter()
+            .chain(self.displays.warnings())
             .flatten()
         {
             let warning = Kind::Warning(Warning { text });
             self.backlog.push(self.end_ns, warning);
+        }
+        if let Some(count) = self.lost_lines {
+            self.backlog
+                .push(self.end_ns, gaps::loss(count, self.end_ns));
         }
         self.gaps.finish(self.end_ns, &mut self.backlog);
         self.release_until(u64::MAX, events);
@@ -211,7 +242,7 @@ impl Translator {
         }
         let coverage = Coverage {
             vblanks: self.displays.saw_vblanks,
-            fences: self.gpu.saw_signals,
+            fences: self.gpu.saw_fences,
             gpu_scheduler: self.gpu.saw_jobs,
             ..Coverage::default()
         };
@@ -223,6 +254,17 @@ impl Translator {
 
     fn why_not_a_trace(&self) -> String {
         let unreadable = self.unreadable.describe("unreadable");
+        let unreadable = self.zeroed.describe("binary").or(unreadable);
+        if self.gaps.start_ns.is_none() && self.has_untimed_graph {
+            return "this function_graph trace has no times; record it with the option \
+                    funcgraph-abstime, as in `echo 1 > options/funcgraph-abstime`"
+                .to_owned();
+        }
+        if self.gaps.start_ns.is_none() && self.section.is_in_page() {
+            return "this web page holds no trace, as one from Android's systrace does; if it is \
+                    a report, give the recording that it was made from"
+                .to_owned();
+        }
         if self.gaps.start_ns.is_some() || (unreadable.is_none() && self.line_number > 0) {
             let unreadable = unreadable.map_or(String::new(), |text| format!(" ({text})"));
             return format!(
