@@ -3,23 +3,8 @@
 use std::io::Read;
 use std::process::Stdio;
 
-use frametrace::event::{Kind, Warning, at};
-
-use crate::desk::{self, Desk, GAME, START_NS};
-use crate::{Trace, assert_has, process, text};
-
-pub const HOSTILE: &str =
-    "=1+1,\"</script><!--<img src=x onerror=alert(1)>\x1b]0;x\x07\u{9b}2J\n\u{202e}";
-
-pub fn hostile_trace() -> Trace {
-    let text = HOSTILE.to_owned();
-    let desk = Desk {
-        game_name: HOSTILE,
-        extra_events: vec![at(START_NS, Kind::Warning(Warning { text }))],
-        ..Desk::faulty()
-    };
-    desk.record()
-}
+use crate::desk::{self, Desk, GAME, HOSTILE, hostile_trace};
+use crate::{assert_has, process, text};
 
 #[test]
 fn a_hostile_name_reaches_no_terminal_as_a_control() {

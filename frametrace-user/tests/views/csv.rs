@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::bad_input::hostile_trace;
-use crate::desk::{Desk, INPUT_LATENCY_NS, PERIOD_NS};
+use crate::desk::{Desk, INPUT_LATENCY_NS, PERIOD_NS, hostile_trace};
 use crate::shared;
 
 type Row = HashMap<String, String>;

@@ -66,6 +66,19 @@ pub fn record(events: &[Event]) -> Trace {
     trace
 }
 
+pub const HOSTILE: &str =
+    "=1+1,\"</script><!--<img src=x onerror=alert(1)>\x1b]0;x\x07\u{9b}2J\n\u{202e}";
+
+pub fn hostile_trace() -> Trace {
+    let text = HOSTILE.to_owned();
+    let desk = Desk {
+        game_name: HOSTILE,
+        extra_events: vec![at(START_NS, Kind::Warning(Warning { text }))],
+        ..Desk::faulty()
+    };
+    desk.record()
+}
+
 /// What a capture sends first.
 pub fn preamble() -> Vec<Event> {
     let session = Session {

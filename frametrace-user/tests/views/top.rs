@@ -3,8 +3,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::bad_input::hostile_trace;
-use crate::desk::Desk;
+use crate::desk::{Desk, hostile_trace};
 use crate::{FRAMETRACE, Trace, assert_has, stdout_of, text};
 
 const PATIENCE: Duration = Duration::from_secs(90);

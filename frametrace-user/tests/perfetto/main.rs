@@ -1,11 +1,21 @@
 //! `--format perfetto`, decoded with Perfetto's own schema and held to its importer's rules.
 
+#[allow(dead_code, reason = "the other views use the rest")]
+#[path = "../views/desk.rs"]
+mod desk;
+#[allow(dead_code, reason = "the other views use the rest")]
+#[path = "../views/harness.rs"]
+mod harness;
+#[path = "../support/install.rs"]
+mod install;
+mod python;
+
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::desk::{self, COMPOSITOR, Desk, EDITOR, GAME, INPUT_LATENCY_NS, vsync_ns};
-use crate::{Trace, assert_has, items, stdout_of, tools};
+use desk::{COMPOSITOR, Desk, EDITOR, GAME, INPUT_LATENCY_NS, vsync_ns};
+use harness::*;
 
 const JANK_NONE: u64 = 1;
 const COMPOSITOR_CPU: u64 = 16;
@@ -50,7 +60,7 @@ impl Import {
         trace.report(&format!(
             "--format perfetto --force --output trace.pftrace {flags}"
         ));
-        let json = stdout_of(tools::python("decode_perfetto.py").arg(trace.path("trace.pftrace")));
+        let json = stdout_of(python::script("decode.py").arg(trace.path("trace.pftrace")));
         let decoded: Value = serde_json::from_str(&json).unwrap();
         let packets = items(&decoded["packet"]);
         let clocks = items(&packets[0]["clock_snapshot"]["clocks"]).iter();
@@ -250,7 +260,7 @@ fn the_injected_jank_shows_as_it_would_on_android() {
 
 #[test]
 fn recordings_from_the_lab_import_with_every_arrow() {
-    for trace in crate::lab_recordings() {
+    for trace in lab_recordings() {
         let frames = trace.frames("");
         let is_app = |frame: &&Value| frame["role"] == "app" && frame["cursor_only"] == false;
         let is_shown = |frame: &&Value| frame["kind"] == "display" || !frame["shown_by"].is_null();

@@ -1,12 +1,21 @@
 //! `--format html`, in headless Chromium.
 
+#[allow(dead_code, reason = "the other views use the rest")]
+#[path = "../views/desk.rs"]
+mod desk;
+#[allow(dead_code, reason = "the other views use the rest")]
+#[path = "../views/harness.rs"]
+mod harness;
+#[path = "../support/install.rs"]
+mod install;
+mod node;
+
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::bad_input::hostile_trace;
-use crate::desk::{self, Desk};
-use crate::{assert_has, stdout_of, tools};
+use desk::{Desk, hostile_trace};
+use harness::*;
 
 /// One browser serves every test: the faulty desk, a hostile name, nothing, and ten minutes.
 static SEEN: LazyLock<[Value; 4]> = LazyLock::new(|| {
@@ -21,7 +30,7 @@ static SEEN: LazyLock<[Value; 4]> = LazyLock::new(|| {
         desk::record(&desk::preamble()),
         long.record(),
     ];
-    let mut browser = tools::node("use_page.cjs");
+    let mut browser = node::script("use_page.cjs");
     for trace in &traces {
         trace.report("--format html --output page.html");
         browser.arg(trace.path("page.html"));
