@@ -23,6 +23,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".recording.Event.kind.process")
         .boxed(".recording.Event.kind.display")
         .boxed(".recording.Commit.composer")
+        .message_attribute(".detail", "#[doc(hidden)]")
+        .enum_attribute(".detail", "#[doc(hidden)]")
         .compile_fds(protox::compile(schemas, ["."])?)?;
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The pure engine: events in, findings out, with no clock, no I/O and bounded memory.
 
+use crate::entry::Entry;
 use crate::event::{Event, Kind, Session};
 use crate::model::Finding;
 use crate::timeline::Timeline;
@@ -10,7 +11,7 @@ use crate::verdict::Judge;
 /// A frame rate that the operator promises.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ExpectedRate {
-    /// A process name or pid; `None` for every app.
+    /// A process, by name, pid, app or unit; `None` for every app.
     pub process: Option<String>,
     pub fps: f64,
 }
@@ -79,8 +80,13 @@ impl Engine {
 
     /// Takes one event. Findings come out when a watermark lets them.
     pub fn push(&mut self, event: Event, sink: &mut dyn FnMut(&Finding)) {
+        self.push_entry(event.into(), sink);
+    }
+
+    /// The same for an event or a detail.
+    pub fn push_entry(&mut self, entry: Entry, sink: &mut dyn FnMut(&Finding)) {
         self.reorder
-            .push(event, |event| self.stages.observe(event, sink));
+            .push(entry, |entry| self.stages.observe(entry, sink));
     }
 
     /// Ends the trace and judges what is still waiting.
@@ -100,7 +106,8 @@ struct Stages {
 }
 
 impl Stages {
-    fn observe(&mut self, event: &Event, sink: &mut dyn FnMut(&Finding)) {
+    fn observe(&mut self, entry: &Entry, sink: &mut dyn FnMut(&Finding)) {
+        let Entry::Event(event) = entry else { return };
         // A kind from a later release is skipped.
         let Some(kind) = &event.kind else { return };
         let time_ns = signed_ns(event.time_ns);

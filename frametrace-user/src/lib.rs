@@ -1,12 +1,13 @@
 //! frametrace: did the screen stutter, when, who did it, and why?
 //!
-//! Data flows one way. A [`source`] yields [`event`]s. The [`engine`] turns them into
+//! Data flows one way. A [`source`] yields [`event`]s, each as an [`entry`]. The [`engine`] turns them into
 //! [findings](model::Finding), with no clock and no I/O. [`stats`] adds those up, and [`export`]
 //! writes them out.
 
 pub mod agent;
 pub mod cli;
 pub mod engine;
+pub mod entry;
 pub mod export;
 pub mod model;
 pub mod source;

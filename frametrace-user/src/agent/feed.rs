@@ -10,7 +10,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use crate::event::{Event, Kind};
+use crate::entry::Entry;
 use crate::source::file::FileSource;
 use crate::source::live::Live;
 
@@ -33,7 +33,7 @@ pub enum Update {
 
 pub enum Feed {
     Live(Box<LiveFeed>),
-    Replay(mpsc::Receiver<anyhow::Result<Vec<Event>>>),
+    Replay(mpsc::Receiver<anyhow::Result<Vec<Entry>>>),
     Ended,
 }
 
@@ -73,7 +73,7 @@ impl Feed {
     }
 
     /// Waits for the next batch and appends it. Loses nothing if it is cancelled.
-    pub async fn next(&mut self, events: &mut Vec<Event>) -> anyhow::Result<Update> {
+    pub async fn next(&mut self, events: &mut Vec<Entry>) -> anyhow::Result<Update> {
         match self {
             Self::Live(feed) => feed.next(events).await,
             Self::Replay(batches) => match batches.recv().await {
@@ -91,20 +91,20 @@ impl Feed {
     }
 
     /// Appends what the probes hold right now.
-    pub fn drain(&mut self, events: &mut Vec<Event>) {
+    pub fn drain(&mut self, events: &mut Vec<Entry>) {
         if let Self::Live(feed) = self {
-            feed.live.drain(events);
+            feed.live.drain_entries(events);
         }
     }
 }
 
 impl LiveFeed {
-    async fn next(&mut self, events: &mut Vec<Event>) -> anyhow::Result<Update> {
+    async fn next(&mut self, events: &mut Vec<Entry>) -> anyhow::Result<Update> {
         if let Ok(woken) = tokio::time::timeout_at(self.next_drain, self.wake_ups.readable()).await
         {
             woken?.clear_ready();
         }
-        self.live.drain(events);
+        self.live.drain_entries(events);
         let now = Instant::now();
         self.next_drain = now + self.live.next_drain();
         if now >= self.next_module_check {
@@ -121,12 +121,12 @@ impl LiveFeed {
 fn play(
     mut source: FileSource,
     speed: Option<f64>,
-    batches: &mpsc::Sender<anyhow::Result<Vec<Event>>>,
+    batches: &mpsc::Sender<anyhow::Result<Vec<Entry>>>,
 ) -> anyhow::Result<()> {
-    let is_watermark = |event: &Event| matches!(event.kind, Some(Kind::Watermark(_)));
+    let is_watermark = Entry::is_watermark;
     let mut events = Vec::new();
     let (mut due, mut previous_ns) = (Instant::now(), None);
-    while source.read(&mut events)? {
+    while source.read_entries(&mut events)? {
         let Some(speed) = speed else {
             if batches
                 .blocking_send(Ok(std::mem::take(&mut events)))
@@ -138,10 +138,11 @@ fn play(
         };
         for batch in events.split_inclusive(is_watermark) {
             if let Some(watermark) = batch.last().filter(|last| is_watermark(last)) {
-                let since_ns = previous_ns.unwrap_or(batch[0].time_ns);
-                let pause_seconds = watermark.time_ns.saturating_sub(since_ns) as f64 / 1e9 / speed;
+                let since_ns = previous_ns.unwrap_or(batch[0].time_ns());
+                let pause_seconds =
+                    watermark.time_ns().saturating_sub(since_ns) as f64 / 1e9 / speed;
                 due += Duration::from_secs_f64(pause_seconds.min(MAX_REPLAY_PAUSE.as_secs_f64()));
-                previous_ns = Some(watermark.time_ns);
+                previous_ns = Some(watermark.time_ns());
                 thread::sleep(due.saturating_duration_since(Instant::now()));
             }
             if batches.blocking_send(Ok(batch.to_vec())).is_err() {

@@ -12,7 +12,7 @@ use super::metrics::{Metrics, Snapshot, describe_usage};
 use super::reporter::{self, Completion, Refusal, Reporter};
 use super::worker::Worker;
 use crate::engine::{Engine, Options};
-use crate::event::Event;
+use crate::entry::Entry;
 use crate::export::{printable, write_json};
 use crate::model::Finding;
 use crate::source::recording::Reader;
@@ -81,14 +81,14 @@ impl Pipeline {
     }
 
     /// Takes all of `events`.
-    pub fn push(&mut self, events: &mut Vec<Event>) {
+    pub fn push(&mut self, events: &mut Vec<Entry>) {
         let Some(engine) = &mut self.engine else {
             return events.clear();
         };
         self.events += events.len() as u64;
         for event in events.drain(..) {
             self.sinks.flight.record(&event);
-            engine.push(event, &mut |finding| self.sinks.observe(finding));
+            engine.push_entry(event, &mut |finding| self.sinks.observe(finding));
         }
     }
 
@@ -150,13 +150,13 @@ fn judge(excerpt: &Excerpt, options: Options) -> anyhow::Result<Bytes> {
     let mut aggregator = Aggregator::with_list_limit(MAX_LISTED_HITCHES);
     let mut observe = |finding: &Finding| _ = aggregator.observe(finding);
     let mut events = Vec::new();
-    while reader.read(&mut events)? {
+    while reader.read_entries(&mut events)? {
         for event in events.drain(..) {
-            engine.push(event, &mut observe);
+            engine.push_entry(event, &mut observe);
         }
     }
     engine.finish(&mut observe);
     let mut json = Vec::new();
-    write_json(&aggregator.report(), &mut json)?;
+    write_json(&aggregator.full_report(), &mut json)?;
     Ok(json.into())
 }

@@ -19,7 +19,7 @@ use super::http::{self, Handler, Query};
 use super::pipeline::Pipeline;
 use super::reporter::{Refusal, Trigger};
 use super::token::Token;
-use crate::event::Event;
+use crate::entry::Entry;
 
 /// `EX_TEMPFAIL`: the agent wants its supervisor to start it again.
 const RESTART_EXIT_CODE: u8 = 75;
@@ -54,7 +54,7 @@ pub struct Service<'a> {
     config: Config,
     load: &'a dyn Fn() -> anyhow::Result<Config>,
     feed: Feed,
-    events: Vec<Event>,
+    events: Vec<Entry>,
     pipeline: Pipeline,
     queries: mpsc::Receiver<Query>,
     handler: Handler,

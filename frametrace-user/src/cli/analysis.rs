@@ -7,11 +7,11 @@ use crate::engine::{ExpectedRate, Options};
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Analysis")]
 pub struct AnalysisArgs {
-    /// The frame rate to hold every app to, or one process by name or pid; may be repeated
+    /// The frame rate to hold every app to, or one process by name, pid, app or unit; may be repeated
     #[arg(long, value_name = "[PROCESS=]RATE")]
     pub expect_fps: Vec<ExpectedRate>,
 
-    /// A longer gap in an animation is idle unless its producer was busy or stuck [default: 250ms]
+    /// A longer gap in an animation is a pause unless evidence settles it [default: 250ms]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub idle_gap: Option<Duration>,
 

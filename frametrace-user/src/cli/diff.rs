@@ -14,7 +14,7 @@ use crate::export::{write_diff, write_json};
 use crate::model::Finding;
 use crate::stats::diff::Diff;
 use crate::stats::report::SCHEMA;
-use crate::stats::{Aggregator, Report, Selection};
+use crate::stats::{Aggregator, FullReport, Selection};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,6 +27,10 @@ pub struct Args {
     /// What to write
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+
+    /// Take gaps that nothing settles for rests
+    #[arg(long)]
+    pauses_idle: bool,
 
     #[command(flatten)]
     selection: SelectionArgs,
@@ -51,8 +55,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         usage_error("only one of the runs can come from standard input").exit();
     }
     let options = args.analysis.options();
-    let before = load(&args.before, &selection, &options)?;
-    let after = load(&args.after, &selection, &options)?;
+    let mut before = load(&args.before, &selection, &options)?;
+    let mut after = load(&args.after, &selection, &options)?;
+    if args.pauses_idle {
+        before.pauses.clear();
+        after.pauses.clear();
+    }
     let diff = Diff::between(&before, &after);
     let mut out = io::stdout().lock();
     match args.format {
@@ -63,14 +71,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result<Report> {
+fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result<FullReport> {
     if let Some(reader) = open_json(path) {
         let name = path.display();
         ensure!(
             *selection == Selection::default() && *options == Options::default(),
             "{name} is a finished report, which flags cannot change; give its recording instead"
         );
-        let report: Report = serde_json::from_reader(reader)
+        let report: FullReport = serde_json::from_reader(reader)
             .with_context(|| format!("{name} is not a report written by `--format json`"))?;
         ensure!(
             report.schema == SCHEMA,
@@ -79,15 +87,16 @@ fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result
         );
         return Ok(report);
     }
-    let mut aggregator = Aggregator::with_selection(selection.clone());
+    let mut aggregator =
+        Aggregator::with_selection(selection.clone()).expecting(&options.expected_rates);
     let mut observe = |finding: &Finding| _ = aggregator.observe(finding);
     let mut engine = Engine::new(options.clone());
     read_events(path, |event| {
-        engine.push(event, &mut observe);
+        engine.push_entry(event, &mut observe);
         true
     })?;
     engine.finish(&mut observe);
-    Ok(aggregator.report())
+    Ok(aggregator.full_report())
 }
 
 /// Only a regular file can be looked into without using up what is read. Any trouble with it is

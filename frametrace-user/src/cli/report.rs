@@ -14,7 +14,7 @@ pub use args::ReportArgs;
 pub(super) use args::{SelectionArgs, usage_error};
 pub use reporter::Reporter;
 
-use crate::event::Event;
+use crate::entry::Entry;
 use crate::source::file::FileSource;
 
 #[derive(Debug, clap::Args)]
@@ -41,11 +41,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Hands each event of a file to `take`, for as long as that returns true.
-pub(super) fn read_events(path: &Path, mut take: impl FnMut(Event) -> bool) -> anyhow::Result<()> {
+pub(super) fn read_events(path: &Path, mut take: impl FnMut(Entry) -> bool) -> anyhow::Result<()> {
     let mut source = FileSource::open(path)?;
     let mut events = Vec::new();
     loop {
-        let has_more = source.read(&mut events)?;
+        let has_more = source.read_entries(&mut events)?;
         if !(events.drain(..).all(&mut take) && has_more) {
             return Ok(());
         }

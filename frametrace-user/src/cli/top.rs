@@ -116,7 +116,7 @@ impl Top {
         if let Some(mut engine) = self.engine.take() {
             match self
                 .feed
-                .take_due(&mut |event| engine.push(event, &mut observe))?
+                .take_due(&mut |event| engine.push_entry(event, &mut observe))?
             {
                 true => self.engine = Some(engine),
                 false => engine.finish(&mut observe),

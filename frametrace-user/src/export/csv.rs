@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Exporter, printable};
 use crate::model::{Finding, Frame, FrameKind, Phase};
-use crate::stats::{Report, Selection};
+use crate::stats::{FullReport, Selection};
 
 /// PresentMon's default columns, after its byte order mark, and then four of our own.
 const HEADER: &str = "\u{feff}Application,ProcessID,SwapChainAddress,PresentRuntime,SyncInterval,\
@@ -208,7 +208,7 @@ impl Exporter for Csv {
         }
     }
 
-    fn finish(&mut self, _: &Report, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(&mut self, _: &FullReport, out: &mut dyn Write) -> io::Result<()> {
         self.write_rows(self.waiting.len(), out)
     }
 }

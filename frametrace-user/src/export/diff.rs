@@ -9,10 +9,10 @@ use crate::stats::diff::{Change, Diff, Subject, Verdict};
 const MOST_NAMES: usize = 10;
 
 pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    let mut changes = diff.subjects.iter().flat_map(|subject| &subject.figures);
+    let changes = || diff.subjects.iter().flat_map(|subject| &subject.figures);
     let figures = |count: usize| words::count(count as u64, "figure", "figures");
     let answer = match (diff.better, diff.worse) {
-        _ if changes.all(|change| change.verdict == Verdict::Unknown) => {
+        _ if changes().all(|change| change.verdict == Verdict::Unknown) => {
             "The runs have too little in common to compare.".to_owned()
         }
         (0, 0) => "No change exceeds the noise.".to_owned(),
@@ -21,12 +21,30 @@ pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
             figures(better)
         ),
         (0, worse) => format!("Worse: {} declined by more than the noise.", figures(worse)),
+        (better, _) if changes().all(|change| change.verdict != Verdict::Worse) => {
+            format!(
+                "Mixed: {} improved, but more time was lost to stutter.",
+                figures(better)
+            )
+        }
         (better, worse) => format!(
             "Mixed: {} worse and {better} better, by more than the noise.",
             figures(worse)
         ),
     };
     writeln!(out, "{answer}")?;
+    write_lost_time(diff, out)?;
+    let undecided = changes().filter_map(|change| Some((change, change.record_seconds?)));
+    let soonest = undecided.min_by(|left, right| left.1.total_cmp(&right.1));
+    if let Some((change, seconds)) = soonest.filter(|_| diff.better + diff.worse == 0) {
+        let [figure, before, after, ..] = cells(change).map(Option::unwrap_or_default);
+        writeln!(
+            out,
+            "The runs are too short to tell: {figure} went from {before} to {after}. Record at \
+             least {seconds} s of animation in each."
+        )?;
+    }
+    write_root_causes(diff, out)?;
     for subject in diff
         .subjects
         .iter()
@@ -54,6 +72,46 @@ pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     warnings.try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))
 }
 
+fn write_lost_time(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    let lost = &diff.lost_time;
+    if lost.at_most_percent == [0.0; 2] {
+        return Ok(());
+    }
+    let [before, after] = lost.in_hitches_percent;
+    write!(
+        out,
+        "Time lost to hitches went from {before:.2}% to {after:.2}%"
+    )?;
+    if lost.at_most_percent != lost.in_hitches_percent {
+        let [before, after] = lost.at_most_percent;
+        write!(
+            out,
+            "; with pauses, which --pauses-idle leaves out, from {before:.2}% to {after:.2}%"
+        )?;
+    }
+    writeln!(out, ".")
+}
+
+fn write_root_causes(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    if !diff.root_causes.is_empty() {
+        writeln!(out, "\nROOT CAUSES")?;
+    }
+    for cause in diff.root_causes.iter().take(MOST_NAMES) {
+        let ([before, after], [before_ms, after_ms]) = (cause.hitches, cause.lost_ms);
+        let status = match cause.hitches {
+            [0, _] => "NEW ",
+            [_, 0] => "gone",
+            _ => "both",
+        };
+        writeln!(
+            out,
+            "  {status}  {}: {before} to {after} hitches, {before_ms:.0} to {after_ms:.0} ms",
+            printable(&cause.summary)
+        )?;
+    }
+    Ok(())
+}
+
 fn write_subject(subject: &Subject, out: &mut dyn Write) -> io::Result<()> {
     let active = match subject.active_seconds {
         [Some(before), Some(after)] => format!(", active for {before:.1} s and {after:.1} s"),
@@ -76,7 +134,11 @@ fn cells(change: &Change) -> [Option<String>; 5] {
         .before
         .zip(change.after)
         .map(|(before, after)| after - before);
+    let too_short = change
+        .record_seconds
+        .map(|seconds| format!("within noise; record {seconds} s"));
     let verdict = match change.verdict {
+        Verdict::WithinNoise if let Some(too_short) = &too_short => too_short,
         Verdict::Better => "BETTER",
         Verdict::Worse => "WORSE",
         Verdict::WithinNoise if rise.is_some_and(|rise| rise.abs() < 0.005) => "same",

@@ -24,27 +24,27 @@ pub(crate) use frames::FrameLines;
 pub(crate) use html::Html;
 pub use json::write_json;
 pub(crate) use perfetto::Perfetto;
-pub use text::write_text;
+pub use text::{write_full_text, write_text};
 
 use crate::model::Finding;
-use crate::stats::Report;
+use crate::stats::FullReport;
 
 /// A format that needs more than the report: it sees each finding as it comes.
 pub(crate) trait Exporter {
     fn observe(&mut self, finding: &Finding, out: &mut dyn Write) -> io::Result<()>;
 
-    fn finish(&mut self, report: &Report, out: &mut dyn Write) -> io::Result<()>;
+    fn finish(&mut self, report: &FullReport, out: &mut dyn Write) -> io::Result<()>;
 }
 
 /// A format that is made from the report alone.
-pub(crate) struct FromReport(pub fn(&Report, &mut dyn Write) -> io::Result<()>);
+pub(crate) struct FromReport(pub fn(&FullReport, &mut dyn Write) -> io::Result<()>);
 
 impl Exporter for FromReport {
     fn observe(&mut self, _: &Finding, _: &mut dyn Write) -> io::Result<()> {
         Ok(())
     }
 
-    fn finish(&mut self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(&mut self, report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
         (self.0)(report, out)
     }
 }

@@ -32,6 +32,7 @@ pub(super) fn of(report: &Report, most_rows: usize) -> [ProcessTable; 3] {
     let frames = [
         "FPS",
         "P99 MS",
+        "MAX MS",
         "JANKY",
         "DROPPED",
         "CAUSED",
@@ -80,6 +81,7 @@ fn frame_cells(process: &ProcessReport) -> Option<Cells> {
     Some(vec![
         Some(rates).filter(|rates| !rates.is_empty()),
         tenths(figures.frame_time_ms.map(|times| times.p99)),
+        tenths(figures.frame_time_ms.map(|times| times.max)),
         whole(figures.janky_frames),
         whole(figures.dropped_frames),
         whole(process.caused_hitches),

@@ -4,23 +4,33 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::{printable, process_tables, words};
-use crate::stats::report::{DisplayReport, HitchReport, Report};
+use crate::model::RootKind;
+use crate::stats::report::{DisplayReport, FullReport, HitchReport, Report};
 
 const MOST_HITCHES: usize = 10;
 const MOST_PROCESSES: usize = 15;
+const MOST_PAUSES: usize = 5;
+const MOST_ROOT_CAUSES: usize = 8;
 const MOST_STALLS: usize = 10;
 const MOST_HISTOGRAM_BUCKETS: usize = 10;
 
+/// The same as [`write_full_text`], without pauses and root causes.
 pub fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    write_full_text(&report.clone().into(), out)
+}
+
+pub fn write_full_text(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
     if report.displays.is_empty() {
         writeln!(out, "No frames were seen, so there is no verdict.")?;
     }
     for display in &report.displays {
         write_display(report, display, out)?;
     }
+    write_root_causes(report, out)?;
     write_stalls(report, out)?;
     write_processes(report, out)?;
     write_hitches(report, out)?;
+    write_pauses(report, out)?;
     writeln!(out)?;
     for warning in &report.warnings {
         writeln!(out, "warning: {}", printable(warning))?;
@@ -33,10 +43,14 @@ pub fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     budget_lines.try_for_each(|line| writeln!(out, "{}", printable(&line)))
 }
 
-fn write_display(report: &Report, display: &DisplayReport, out: &mut dyn Write) -> io::Result<()> {
+fn write_display(
+    report: &FullReport,
+    display: &DisplayReport,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let (title, verdict) = (
         words::display_title(display),
-        words::display_verdict(report, display),
+        words::display_headline(report, display),
     );
     writeln!(out, "{}: {verdict}", printable(&title))?;
     if let Some(histogram) = &display.figures.missed_vsync_histogram
@@ -57,6 +71,56 @@ fn write_display(report: &Report, display: &DisplayReport, out: &mut dyn Write) 
         writeln!(out, "  {}", printable(&remark))?;
     }
     Ok(())
+}
+
+fn write_root_causes(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
+    let causes = &report.root_causes;
+    if causes.iter().all(|cause| cause.kind == RootKind::Unknown) {
+        return Ok(());
+    }
+    writeln!(out, "\nROOT CAUSES")?;
+    let width = format!("{:.0}", causes[0].lost_ms).len();
+    for cause in causes.iter().take(MOST_ROOT_CAUSES) {
+        let (lost_ms, hitches) = (
+            cause.lost_ms,
+            words::count(cause.hitches, "hitch", "hitches"),
+        );
+        writeln!(
+            out,
+            "{lost_ms:>width$.0} ms in {hitches}: {}",
+            printable(&cause.summary)
+        )?;
+    }
+    write_rest(causes.len(), MOST_ROOT_CAUSES, out)
+}
+
+fn write_pauses(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
+    let mut longest: Vec<_> = report.pauses.iter().collect();
+    longest.sort_by(|left, right| right.duration_ms.total_cmp(&left.duration_ms));
+    if !longest.is_empty() {
+        writeln!(out, "\nLONGEST PAUSES")?;
+    }
+    for pause in longest.iter().take(MOST_PAUSES) {
+        let pids: Vec<u32> = pause.processes.iter().map(|process| process.pid).collect();
+        let whose = match words::process_names(report, &pids).join(", ") {
+            names if names.is_empty() => pause.display.clone(),
+            names => names,
+        };
+        let (at, lasted_ms) = (pause.at_seconds, pause.duration_ms);
+        writeln!(
+            out,
+            "+{at:.3} s  {}: no frame for {lasted_ms:.0} ms",
+            printable(&whose)
+        )?;
+    }
+    write_rest(longest.len(), MOST_PAUSES, out)
+}
+
+fn write_rest(count: usize, shown: usize, out: &mut dyn Write) -> io::Result<()> {
+    match count.saturating_sub(shown) {
+        0 => Ok(()),
+        more => writeln!(out, "and {more} more, in --format html or json"),
+    }
 }
 
 fn write_stalls(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -132,11 +196,7 @@ fn write_hitches(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             }
         }
     }
-    if report.hitches.len() > worst.len() {
-        let more = report.hitches.len() - worst.len();
-        writeln!(out, "and {more} more, in --format html or json")?;
-    }
-    Ok(())
+    write_rest(report.hitches.len(), MOST_HITCHES, out)
 }
 
 fn details(report: &Report, hitch: &HitchReport) -> Vec<String> {

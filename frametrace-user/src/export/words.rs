@@ -4,7 +4,8 @@ use crate::model::{Cause, Phase, Role};
 use crate::stats::budget::Outcome;
 use crate::stats::figure;
 use crate::stats::report::{
-    CadenceKind, DisplayReport, FrameFigures, HitchReport, ProcessReport, Report, Sight, Timestamps,
+    CadenceKind, DisplayReport, FrameFigures, FullReport, HitchReport, ProcessReport, Report,
+    Sight, Timestamps,
 };
 
 /// A cadence that held for less than this share of the frames is named with that share.
@@ -63,6 +64,42 @@ pub(crate) fn display_title(display: &DisplayReport) -> String {
         (None, false) => format!("{}, {} Hz", display.name, rates.join(" and ")),
         (_, true) => display.name.clone(),
     }
+}
+
+/// Did this display stutter, and what keeps that answer from being the whole truth?
+pub(crate) fn display_headline(report: &FullReport, display: &DisplayReport) -> String {
+    let pauses_ms: Vec<f64> = report
+        .pauses_on(display)
+        .map(|pause| pause.duration_ms)
+        .collect();
+    let pauses = pauses_ms
+        .iter()
+        .copied()
+        .reduce(f64::max)
+        .map(|longest_ms| match pauses_ms.len() {
+            1 => format!("1 pause of {longest_ms:.0} ms"),
+            pauses => format!("{pauses} pauses of up to {longest_ms:.0} ms"),
+        });
+    let doubts: Vec<String> = pauses.into_iter().chain(missing_data(report)).collect();
+    let verdict = match display_verdict(report, display) {
+        verdict if doubts.is_empty() => return verdict,
+        _ if display.hitches == Some(0) && report.stalls.is_empty() => {
+            "no hitch is certain".to_owned()
+        }
+        verdict => verdict,
+    };
+    format!("{verdict}; {}", doubts.join("; "))
+}
+
+/// What is missing of the trace, if it is enough that nothing can be called smooth.
+pub(crate) fn missing_data(report: &Report) -> Vec<String> {
+    let lost = report.has_lost_much().then(|| {
+        let share = 100.0 * report.lost_seconds / report.duration_seconds.max(report.lost_seconds);
+        format!("{share:.0}% of the time was lost")
+    });
+    let unfollowed = report.partly_followed().take(3);
+    let unfollowed = unfollowed.map(|process| format!("no verdict on much of {}", process.label()));
+    lost.into_iter().chain(unfollowed).collect()
 }
 
 /// Did this display stutter?

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Display, Phase, Process, Role};
 
+/// A picture that stays this long past its time is a freeze.
+pub(crate) const FREEZE_NS: u64 = 700_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -121,4 +124,19 @@ pub struct Stall {
     /// `None` while it hangs.
     pub end_ns: Option<u64>,
     pub blame: Blame,
+}
+
+impl Hitch {
+    /// The time on screen that it cost.
+    pub(crate) fn lost_ns(&self) -> u64 {
+        let span_ns = self.end_ns.saturating_sub(self.start_ns);
+        match self
+            .display
+            .period_ns
+            .filter(|_| !self.display.variable_refresh)
+        {
+            Some(period_ns) => period_ns.saturating_mul(self.missed_vsyncs.into()),
+            None => span_ns,
+        }
+    }
 }

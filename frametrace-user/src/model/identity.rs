@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The kernel cuts a process's name to this many bytes.
+const PROCESS_NAME_BYTES: usize = 15;
+
 /// One CRTC of one device, as it was at the time of a finding.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Display {
@@ -29,6 +32,18 @@ pub struct Process {
     pub unit: Option<String>,
     pub app: Option<String>,
     pub container: Option<String>,
+}
+
+impl Process {
+    /// Whether a word from the command line means this process: its name, pid, app or unit.
+    pub(crate) fn is_called(&self, wanted: &str) -> bool {
+        let cut = wanted.get(..PROCESS_NAME_BYTES).unwrap_or(wanted);
+        let aliases = [&self.app, &self.unit];
+        self.name == wanted
+            || self.name == cut
+            || wanted.parse() == Ok(self.pid)
+            || aliases.into_iter().flatten().any(|alias| alias == wanted)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,16 +1,21 @@
 //! What the engine finds. Every format and metric is a view of these types.
 
+mod explanation;
 mod frame;
 mod hitch;
 mod identity;
 mod input;
+mod pause;
 
 use std::sync::Arc;
 
+pub use explanation::{Activity, Actor, ChainLink, Explanation, RootCause, RootKind};
 pub use frame::{Cadence, Frame, FrameKind, Link, Phase, Phases};
+pub(crate) use hitch::FREEZE_NS;
 pub use hitch::{Blame, Cause, Evidence, Hitch, Stage, Stall};
 pub use identity::{Display, Process, Role};
 pub use input::*;
+pub use pause::Pause;
 
 use crate::event::{Coverage, Session, Trouble};
 
@@ -48,8 +53,11 @@ pub enum Finding {
     },
     Vblank(Vblank),
     Frame(Frame),
+    /// Comes just before its hitch.
+    Explanation(Explanation),
     /// Comes after all of its frames.
     Hitch(Hitch),
+    Pause(Pause),
     /// Comes when a commit has hung for long enough, and again, with an end, when it is over.
     Stall(Stall),
     /// A fence signalled. `work` is `None` if its submission was not seen, or it marks no work.

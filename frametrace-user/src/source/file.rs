@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 
 use super::{ftrace, recording};
+use crate::entry::{Entry, events_only};
 use crate::event::Event;
 
 type Input = Box<dyn Read + Send>;
@@ -56,10 +57,20 @@ impl FileSource {
 
     /// Appends a batch of events. Returns false, and appends nothing, at the end.
     pub fn read(&mut self, events: &mut Vec<Event>) -> anyhow::Result<bool> {
+        events_only(events, |entries| self.read_entries(entries))
+    }
+
+    /// The same, with the details.
+    pub fn read_entries(&mut self, events: &mut Vec<Entry>) -> anyhow::Result<bool> {
         let before = events.len();
         let more = match &mut self.format {
-            Format::Recording(reader) => reader.read(events),
-            Format::Ftrace(reader) => reader.read(events),
+            Format::Recording(reader) => reader.read_entries(events),
+            Format::Ftrace(reader) => {
+                let mut batch = Vec::new();
+                let more = reader.read(&mut batch);
+                events.extend(batch.into_iter().map(Entry::from));
+                more
+            }
         };
         Ok(more.with_context(|| self.name.clone())? || events.len() > before)
     }

@@ -7,12 +7,20 @@ use rustc_hash::FxHashMap;
 
 use super::coverage::{self, CoverageTally};
 use super::display::DisplayTally;
+use super::names::{MOST_SUGGESTIONS, Unmatched};
 use super::patterns::{self, PlacedHitch};
+use super::pauses::IfStalls;
 use super::process::ProcessTally;
-use super::report::{HitchReport, ProcessName, Report, SCHEMA, StallReport};
+use super::report::{
+    ExplanationReport, FullReport, HitchReport, PauseReport, ProcessName, RankedCause, Report,
+    SCHEMA, StallReport,
+};
 use super::{Selection, milliseconds, seconds};
+use crate::engine::ExpectedRate;
 use crate::event::Session;
-use crate::model::{Display, Finding, Frame, FrameKind, Hitch, InputFinding, Process, Stall};
+use crate::model::{
+    Display, Finding, Frame, FrameKind, Hitch, InputFinding, Pause, Process, Stall,
+};
 
 /// Past this many, the quieter half of the processes is forgotten.
 const MOST_PROCESSES: usize = 2048;
@@ -20,8 +28,8 @@ const MOST_PROCESSES: usize = 2048;
 const MOST_DISPLAYS: usize = 256;
 /// Drifts that wait for their hitch to end.
 const MOST_PENDING_DRIFTS: usize = 64;
-/// Names offered when a selection matches nothing.
-const MOST_SUGGESTIONS: usize = 12;
+/// Past this many, the oldest pauses are counted for budgets but not listed.
+const MOST_PAUSES: usize = 1 << 18;
 
 /// Figures for a progress line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,7 +53,15 @@ pub struct Aggregator {
     display_frames: u64,
     processes: FxHashMap<u64, Box<ProcessTally>>,
     forgotten_processes: u64,
-    unchosen_displays: BTreeSet<String>,
+    /// Chosen or not.
+    display_names: BTreeSet<String>,
+    unmatched_displays: Unmatched,
+    unmatched_processes: Unmatched,
+    unmatched_promises: Unmatched,
+    pauses_are_idle: bool,
+    pauses: VecDeque<PauseReport>,
+    /// Of the hitch that comes next.
+    explanation: ExplanationReport,
     /// By the id of the frame that ended the drift.
     pending_drifts: VecDeque<(u64, f64)>,
     hitches: VecDeque<PlacedHitch>,
@@ -62,6 +78,8 @@ impl Aggregator {
 
     pub fn with_selection(selection: Selection) -> Self {
         Self {
+            unmatched_displays: Unmatched(selection.displays.clone()),
+            unmatched_processes: Unmatched(selection.processes.clone()),
             selection,
             ..Self::default()
         }
@@ -75,16 +93,43 @@ impl Aggregator {
         }
     }
 
+    /// Warns of a rate that was promised for a process that shows no frame.
+    pub(crate) fn expecting(mut self, rates: &[ExpectedRate]) -> Self {
+        self.unmatched_promises.0 = rates
+            .iter()
+            .filter_map(|rate| rate.process.clone())
+            .collect();
+        self
+    }
+
+    /// Takes the user's word that pauses are idle, and leaves them out.
+    pub(crate) fn with_idle_pauses(mut self, are_idle: bool) -> Self {
+        self.pauses_are_idle = are_idle;
+        self
+    }
+
     /// Returns whether the finding is on a chosen display and within the chosen time.
     pub fn observe(&mut self, finding: &Finding) -> bool {
         self.coverage.note_sight(finding);
+        match finding {
+            Finding::Display { display, .. } => {
+                self.unmatched_displays
+                    .strike(|wanted| Selection::names_display(wanted, display));
+                if self.display_names.len() < MOST_SUGGESTIONS {
+                    self.display_names.insert(display.name.clone());
+                }
+            }
+            Finding::Frame(Frame {
+                process: Some(process),
+                ..
+            }) => self
+                .unmatched_promises
+                .strike(|wanted| process.is_called(wanted)),
+            Finding::Pause(_) if self.pauses_are_idle => return false,
+            _ => {}
+        }
         let trace_start_ns = self.start_ns.unwrap_or(0);
         if !self.selection.admits(finding, trace_start_ns) {
-            if let Finding::Display { display, .. } = finding
-                && self.unchosen_displays.len() < MOST_SUGGESTIONS
-            {
-                self.unchosen_displays.insert(display.name.clone());
-            }
             return false;
         }
         match finding {
@@ -111,7 +156,9 @@ impl Aggregator {
                 }
             }
             Finding::Frame(frame) => self.add_frame(frame),
+            Finding::Explanation(explanation) => self.explanation = explanation.into(),
             Finding::Hitch(hitch) => self.add_hitch(hitch),
+            Finding::Pause(pause) => self.add_pause(pause),
             Finding::Stall(stall) => {
                 let key = (stall.start_ns, stall.display.id);
                 self.stalls.insert(key, stall.clone());
@@ -166,6 +213,8 @@ impl Aggregator {
         let tally = self.processes.entry(process.key).or_default();
         if !Arc::ptr_eq(&tally.process, process) {
             tally.process = process.clone();
+            self.unmatched_processes
+                .strike(|wanted| process.is_called(wanted));
         }
         tally
     }
@@ -213,8 +262,11 @@ impl Aggregator {
         tally.hitch_missed_vsyncs += u64::from(hitch.missed_vsyncs);
         let active_vsyncs = tally.active_vsyncs();
         let own_vsyncs = u64::from(hitch.missed_vsyncs) + u64::from(hitch.frames);
+        let explanation = std::mem::take(&mut self.explanation);
         self.hitches.push_back(PlacedHitch {
-            report: HitchReport::new(hitch, self.start_ns.unwrap_or(0), drift),
+            report: HitchReport::new(hitch, &explanation, self.start_ns.unwrap_or(0), drift),
+            explanation,
+            lost_ns: hitch.lost_ns(),
             display: hitch.display.id,
             due_ns: hitch.start_ns,
             end_ns: hitch.end_ns,
@@ -229,6 +281,32 @@ impl Aggregator {
         }
     }
 
+    fn add_pause(&mut self, pause: &Pause) {
+        for process in &pause.processes {
+            self.process(process).frames.pauses.add(pause);
+        }
+        if !self.selection.has_pause(pause) {
+            return;
+        }
+        if let Some(tally) = self.display(&pause.display) {
+            tally.frames.pauses.add(pause);
+        }
+        if self.pauses.len() >= self.list_limit.unwrap_or(MOST_PAUSES) {
+            self.pauses.pop_front();
+        }
+        self.pauses.push_back(PauseReport {
+            present_ns: pause.present_ns,
+            at_seconds: seconds(pause.present_ns.saturating_sub(self.start_ns.unwrap_or(0))),
+            display: pause.display.name.clone(),
+            duration_ms: milliseconds(pause.duration_ns() as f64),
+            processes: pause
+                .processes
+                .iter()
+                .map(|process| (&**process).into())
+                .collect(),
+        });
+    }
+
     pub fn progress(&self) -> Progress {
         Progress {
             elapsed_ns: self
@@ -240,8 +318,13 @@ impl Aggregator {
         }
     }
 
-    /// The report so far.
+    /// The report so far, without its pauses and root causes.
     pub fn report(&self) -> Report {
+        self.full_report().report
+    }
+
+    /// The report so far.
+    pub fn full_report(&self) -> FullReport {
         let traced_ns = self.progress().elapsed_ns;
         let until_ns = traced_ns.min(self.selection.to_ns.unwrap_or(u64::MAX));
         let mut report = Report {
@@ -260,15 +343,50 @@ impl Aggregator {
         }
         let mut hitches: Vec<&PlacedHitch> = self.hitches.iter().collect();
         hitches.sort_by_key(|hitch| (hitch.report.present_ns, hitch.report.frame_id));
-        self.fill_displays(&hitches, &mut report);
-        self.fill_processes(&mut report);
+        let mut tallies: Vec<&ProcessTally> = self.processes.values().map(Box::as_ref).collect();
+        tallies.retain(|tally| self.selection.displays.is_empty() || tally.is_on_screen());
+        tallies.sort_by_cached_key(|tally| std::cmp::Reverse(tally.importance()));
+        let if_stalls = [
+            self.fill_displays(&hitches, &mut report),
+            self.fill_processes(tallies.clone(), &mut report),
+        ];
+        let process_names = || tallies.iter().map(|tally| &tally.process.name);
+        let unmatched = [
+            self.unmatched_displays
+                .complaint("--display", self.display_names.iter()),
+            self.unmatched_processes
+                .complaint("--process", process_names()),
+            self.unmatched_promises
+                .complaint("--expect-fps", process_names()),
+        ];
+        let unmatched: Vec<String> = unmatched.into_iter().flatten().collect();
+        report.warnings.extend_from_slice(&unmatched);
         report.hitches = hitches.iter().map(|hitch| hitch.report.clone()).collect();
         self.coverage.fill(&mut report);
-        report.notes = coverage::notes(&report);
-        report
+        report.notes = coverage::notes(&report, !self.pauses.is_empty());
+        let roots = hitches
+            .iter()
+            .map(|it| (&it.report, &it.explanation.root_cause, it.lost_ns));
+        let explanations = hitches
+            .iter()
+            .map(|it| (it.report.frame_id, it.explanation.clone()));
+        FullReport {
+            report,
+            pauses: self.pauses.iter().cloned().collect(),
+            root_causes: RankedCause::rank(roots),
+            explanations: explanations.collect(),
+            if_stalls,
+            unmatched,
+        }
     }
 
-    fn fill_displays(&self, hitches: &[&PlacedHitch], report: &mut Report) {
+    /// Returns what the pauses would add to each.
+    fn fill_displays(
+        &self,
+        hitches: &[&PlacedHitch],
+        report: &mut Report,
+    ) -> Vec<Option<IfStalls>> {
+        let mut if_stalls = Vec::new();
         for (&id, tally) in &self.displays {
             let display = tally.report();
             let was_used = display.vblanks.or(display.figures.frames).is_some();
@@ -286,24 +404,24 @@ impl Aggregator {
                 coverage::blind_spot(&tally.display, &display, self.selection.is_excerpt());
             report.warnings.extend(blind_spot);
             report.displays.push(display);
+            if_stalls.push(tally.frames.if_stalls());
         }
-        if report.displays.is_empty() && !self.selection.displays.is_empty() {
-            let warning = no_match("--display", self.unchosen_displays.iter());
-            report.warnings.push(warning);
-        }
+        if_stalls
     }
 
-    fn fill_processes(&self, report: &mut Report) {
-        let mut tallies: Vec<&ProcessTally> = self.processes.values().map(Box::as_ref).collect();
-        tallies.retain(|tally| self.selection.displays.is_empty() || tally.is_on_screen());
-        tallies.sort_by_cached_key(|tally| std::cmp::Reverse(tally.importance()));
+    /// Returns what the pauses would add to each.
+    fn fill_processes(
+        &self,
+        mut tallies: Vec<&ProcessTally>,
+        report: &mut Report,
+    ) -> Vec<Option<IfStalls>> {
         let has_verdicts = report.has_verdicts();
-        let chosen = tallies.iter();
-        let chosen = chosen.filter(|tally| self.selection.has_process(Some(&tally.process)));
-        report.processes = chosen.map(|tally| tally.report(has_verdicts)).collect();
+        tallies.retain(|tally| self.selection.has_process(Some(&tally.process)));
+        report.processes = tallies
+            .iter()
+            .map(|tally| tally.report(has_verdicts))
+            .collect();
         if report.processes.is_empty() && !self.selection.processes.is_empty() {
-            let names = tallies.iter().map(|tally| &tally.process.name);
-            report.warnings.push(no_match("--process", names));
             // No hitch can belong to nobody, so their absence is no all-clear.
             for display in &mut report.displays {
                 display.hitches = None;
@@ -317,6 +435,10 @@ impl Aggregator {
                 self.forgotten_processes
             ));
         }
+        tallies
+            .iter()
+            .map(|tally| tally.frames.if_stalls())
+            .collect()
     }
 
     fn stall_reports(&self) -> Vec<StallReport> {
@@ -338,13 +460,5 @@ impl Aggregator {
             }
         });
         reports.collect()
-    }
-}
-
-fn no_match<'a>(flag: &str, seen: impl Iterator<Item = &'a String>) -> String {
-    let seen: Vec<&str> = seen.take(MOST_SUGGESTIONS).map(String::as_str).collect();
-    match seen.as_slice() {
-        [] => format!("{flag} matches nothing in this trace"),
-        _ => format!("{flag} matches nothing; this trace has {}", seen.join(", ")),
     }
 }

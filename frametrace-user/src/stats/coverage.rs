@@ -165,7 +165,7 @@ pub(super) fn blind_spot(
     Some(format!("{}: cannot see {gap}", display.name))
 }
 
-pub(super) fn notes(report: &Report) -> Vec<String> {
+pub(super) fn notes(report: &Report, has_pauses: bool) -> Vec<String> {
     let mut notes = Vec::new();
     let is_rough = |display: &&DisplayReport| {
         display
@@ -186,7 +186,16 @@ pub(super) fn notes(report: &Report) -> Vec<String> {
         let note = "X11 apps appear under Xwayland, unless a fence or buffer names them";
         notes.push(note.to_owned());
     }
-    if report.has_verdicts() && report.hitches.is_empty() && report.stalls.is_empty() {
+    let is_whole = !report.has_lost_much() && report.partly_followed().next().is_none();
+    if has_pauses {
+        let note = "a pause is a gap that may have been a rest or a stall; --pauses-idle calls \
+                    them rests, and --expect-fps calls them stalls";
+        notes.push(note.to_owned());
+    } else if is_whole
+        && report.has_verdicts()
+        && report.hitches.is_empty()
+        && report.stalls.is_empty()
+    {
         notes.push("no misses at the kernel; the panel itself is unobserved".to_owned());
     }
     notes

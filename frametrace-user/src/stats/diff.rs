@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use super::report::{DisplayReport, FrameFigures, ProcessReport, Report, SCHEMA};
+use super::report::{
+    DisplayReport, FrameFigures, FullReport, PatternKind, ProcessReport, Report, SCHEMA,
+};
+use super::trend::{CauseChange, LostTime, cause_changes};
 use super::{Summary, rounded};
 
 /// Chance goes beyond this many standard errors once in a hundred times.
@@ -13,12 +16,16 @@ const LEAST_SHARE: f64 = 0.03;
 const LEAST_MS: f64 = 0.2;
 /// Fewer samples have no standard error worth the name.
 const LEAST_SAMPLES: u64 = 10;
+/// A rate that changes by this share, yet within the noise, calls for a longer run.
+const TELLING_SHARE: f64 = 0.5;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diff {
     pub schema: u32,
     pub better: usize,
     pub worse: usize,
+    pub lost_time: LostTime,
+    pub root_causes: Vec<CauseChange>,
     pub subjects: Vec<Subject>,
     pub only_before: Vec<String>,
     pub only_after: Vec<String>,
@@ -40,6 +47,8 @@ pub struct Change {
     pub before: Option<f64>,
     pub after: Option<f64>,
     pub verdict: Verdict,
+    /// How much animation each run needs, where these are too short to tell a large change.
+    pub record_seconds: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -180,6 +189,21 @@ fn display_measures(report: &Report, display: &DisplayReport) -> Vec<Measure> {
         .filter(|hitch| hitch.display == display.name);
     let squares = hitches
         .map(|hitch| f64::from(hitch.missed_vsyncs).powi(2) / f64::from(hitch.frames.max(1)));
+    let mut squares: f64 = squares.sum();
+    // Of hitches that come by the clock, only the sizes are chance, and the one at each end.
+    let is_periodic = report.patterns.iter().any(|pattern| {
+        matches!(pattern.kind, PatternKind::Periodic { .. })
+            && (&pattern.display, Some(pattern.hitches)) == (&display.name, display.hitches)
+    });
+    if let Some((hitches, missed)) = display
+        .hitches
+        .zip(display.hitch_missed_vsyncs)
+        .filter(|_| is_periodic)
+    {
+        let mean_square = (missed as f64 / hitches as f64).powi(2);
+        squares =
+            (squares - hitches as f64 * mean_square).max(0.0) + (2.0 * mean_square).min(squares);
+    }
     let minutes = display.animated_seconds.map(|seconds| seconds / 60.0);
     let own = [
         (
@@ -190,7 +214,7 @@ fn display_measures(report: &Report, display: &DisplayReport) -> Vec<Measure> {
         (
             "missed_vsyncs_per_minute",
             false,
-            rate(display.hitch_missed_vsyncs, squares.sum(), minutes),
+            rate(display.hitch_missed_vsyncs, squares, minutes),
         ),
     ];
     own.into_iter()
@@ -245,7 +269,10 @@ fn process_measures(process: &ProcessReport) -> Vec<Measure> {
         .collect()
 }
 
-fn change(((figure, more_is_better, before), (_, _, after)): (Measure, Measure)) -> Option<Change> {
+fn change(
+    ((figure, more_is_better, before), (_, _, after)): (Measure, Measure),
+    active_seconds: [Option<f64>; 2],
+) -> Option<Change> {
     before.or(after)?;
     let verdict = before.zip(after).and_then(|(before, after)| {
         let rise = after.value() - before.value();
@@ -260,7 +287,19 @@ fn change(((figure, more_is_better, before), (_, _, after)): (Measure, Measure))
             },
         )
     });
+    let record_seconds = || {
+        let (before @ Sample::Rate { .. }, after) = before.zip(after)? else {
+            return None;
+        };
+        let rise = (after.value() - before.value()).abs();
+        // Noise shrinks with the root of the time.
+        let seconds =
+            (before.noise(after)? / rise).powi(2) * active_seconds[0]?.max(active_seconds[1]?);
+        (rise > 0.0 && rise >= TELLING_SHARE * before.value().max(after.value()))
+            .then(|| seconds.floor() + 1.0)
+    };
     Some(Change {
+        record_seconds: record_seconds().filter(|_| verdict == Some(Verdict::WithinNoise)),
         figure,
         before: before.map(|sample| rounded(sample.value())),
         after: after.map(|sample| rounded(sample.value())),
@@ -296,7 +335,7 @@ fn sides(report: &Report) -> Vec<Side> {
 }
 
 impl Diff {
-    pub fn between(before: &Report, after: &Report) -> Self {
+    pub fn between(before: &FullReport, after: &FullReport) -> Self {
         // Two machines, or a trace and a capture, may call their one display differently.
         let has_one_display = before.displays.len() == 1 && after.displays.len() == 1;
         let mut unpaired = sides(after);
@@ -312,14 +351,17 @@ impl Diff {
             };
             let other = unpaired.remove(index);
             let pairs = side.measures.into_iter().zip(other.measures);
+            let active_seconds = [side.active_seconds, other.active_seconds];
             subjects.push(Subject {
                 kind: side.kind,
                 name: match side.name == other.name {
                     true => side.name,
                     false => format!("{} and {}", side.name, other.name),
                 },
-                active_seconds: [side.active_seconds, other.active_seconds],
-                figures: pairs.filter_map(change).collect(),
+                active_seconds,
+                figures: pairs
+                    .filter_map(|pair| change(pair, active_seconds))
+                    .collect(),
             });
         }
         let count = |verdict| {
@@ -332,10 +374,14 @@ impl Diff {
             let warnings = report.warnings.iter().cloned().chain(stalls.take(3));
             warnings.map(move |warning| format!("{run}: {warning}"))
         });
+        let (better, lost_time) = (count(Verdict::Better), LostTime::of(before, after));
         Self {
             schema: SCHEMA,
-            better: count(Verdict::Better),
-            worse: count(Verdict::Worse),
+            better,
+            // However little it grew, that outweighs any gain.
+            worse: count(Verdict::Worse).max(usize::from(better > 0 && lost_time.grew)),
+            lost_time,
+            root_causes: cause_changes(before, after),
             only_after: unpaired.into_iter().map(|side| side.name).collect(),
             warnings: warnings.collect(),
             only_before,

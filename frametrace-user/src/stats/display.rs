@@ -21,7 +21,7 @@ pub(super) struct DisplayTally {
     pub was_active: bool,
     pub hitches: u64,
     pub hitch_missed_vsyncs: u64,
-    frames: FrameTally,
+    pub frames: FrameTally,
     flips: Span,
     /// Each period with the number of vblanks and flips that were seen under it.
     modes: Vec<(u64, u64)>,

@@ -89,6 +89,17 @@ impl Distribution {
         bucket.sum += value as f64;
     }
 
+    /// This with the samples of `other`, each as exact as that has kept it.
+    pub(super) fn joined(&self, other: &Self) -> Self {
+        let (mut joined, mut taken) = (self.clone(), 0);
+        for (value, through) in other.ranked().steps {
+            (taken..through).for_each(|_| joined.add_signed(value as i64));
+            taken = through;
+        }
+        joined.max = joined.max.max(other.max);
+        joined
+    }
+
     pub fn count(&self) -> u64 {
         self.count
     }

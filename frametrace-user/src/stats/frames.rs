@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::cadence::Cadences;
+use super::pauses::{IfStalls, PauseTally};
 use super::report::{FrameFigures, MissedHistogram};
 use super::{Distribution, milliseconds, per_second, percent, seconds};
 use crate::model::{Frame, Phase};
@@ -37,6 +38,7 @@ pub(super) struct FrameTally {
     pub presented: Span,
     pub janky: u64,
     pub active_vsyncs: u64,
+    pub pauses: PauseTally,
     active_ns: u64,
     dropped: u64,
     on_time: u64,
@@ -107,6 +109,10 @@ impl FrameTally {
                 *sum_ns += duration_ns as f64;
             }
         }
+    }
+
+    pub fn if_stalls(&self) -> Option<IfStalls> {
+        self.pauses.if_stalls(&self.frame_times, &self.latencies)
     }
 
     pub fn figures(&self) -> FrameFigures {

@@ -11,17 +11,20 @@ mod distribution;
 mod drift;
 mod frames;
 mod input;
+mod names;
 mod patterns;
+mod pauses;
 mod process;
 pub(crate) mod recent;
 mod refresh;
 pub mod report;
 mod selection;
+pub(crate) mod trend;
 
 pub use aggregator::{Aggregator, Progress};
 pub(crate) use cadence::figure;
 pub use distribution::{Distribution, Summary};
-pub use report::Report;
+pub use report::{FullReport, Report};
 pub use selection::Selection;
 
 /// Milliseconds, to the microsecond.

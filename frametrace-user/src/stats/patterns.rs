@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::report::{HitchReport, Pattern, PatternKind};
+use super::report::{ExplanationReport, HitchReport, Pattern, PatternKind};
 use super::{milliseconds, rounded};
 
 /// With fewer hitches, chance explains any of these.
@@ -16,6 +16,8 @@ const ONSET_EVIDENCE: f64 = 4.0;
 #[derive(Debug)]
 pub(super) struct PlacedHitch {
     pub report: HitchReport,
+    pub explanation: ExplanationReport,
+    pub lost_ns: u64,
     pub display: u32,
     pub due_ns: u64,
     pub end_ns: u64,

@@ -22,7 +22,7 @@ pub(super) struct ProcessTally {
     pub input: InputTally,
     pub suffered_hitches: u64,
     role: Role,
-    frames: FrameTally,
+    pub frames: FrameTally,
     displays: Vec<OnDisplay>,
     caused: BTreeMap<Cause, u64>,
     surface_frames: u64,

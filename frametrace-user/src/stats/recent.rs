@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::report::{HitchReport, ProcessName};
+use super::report::{ExplanationReport, HitchReport, ProcessName};
 use super::{Distribution, Selection, Summary, per_second};
-use crate::model::{Display, Finding, Frame, FrameKind, Hitch, Process, Role, ScrollTally, Stall};
+use crate::model::{
+    Display, Finding, Frame, FrameKind, Hitch, Pause, Process, Role, ScrollTally, Stall,
+};
 
 /// Percentiles cover this much time, and the rate a fifth of it.
 const WINDOW_NS: u64 = 5_000_000_000;
@@ -46,6 +48,7 @@ pub struct Stream {
     pub dropped_frames: u64,
     /// Seen on a display, or caused by a process.
     pub hitches: u64,
+    pub pauses: u64,
     pub scroll: ScrollTally,
     /// Each latency, and whether it is only a lower bound.
     inputs: VecDeque<(u64, bool)>,
@@ -121,6 +124,8 @@ impl Stream {
 #[derive(Debug, Default)]
 pub struct Recent {
     selection: Selection,
+    /// Of the hitch that comes next.
+    explanation: ExplanationReport,
     pub start_ns: u64,
     pub now_ns: u64,
     pub streams: BTreeMap<StreamId, Stream>,
@@ -160,6 +165,8 @@ impl Recent {
             }
             Finding::Frame(frame) if !frame.cursor_only => self.add_frame(frame),
             Finding::Hitch(hitch) if self.selection.has_hitch(hitch) => self.add_hitch(hitch),
+            Finding::Explanation(explanation) => self.explanation = explanation.into(),
+            Finding::Pause(pause) if self.selection.has_pause(pause) => self.add_pause(pause),
             Finding::Stall(stall) if stall.end_ns.is_none() => {
                 _ = self.hanging.insert(stall.display.id, stall.clone())
             }
@@ -210,6 +217,15 @@ impl Recent {
         }
     }
 
+    fn add_pause(&mut self, pause: &Pause) {
+        self.stream(StreamId::Display(pause.display.id)).pauses += 1;
+        for process in &pause.processes {
+            if self.selection.has_process(Some(process)) {
+                self.process(process, Role::App).pauses += 1;
+            }
+        }
+    }
+
     fn add_hitch(&mut self, hitch: &Hitch) {
         let display = self.stream(StreamId::Display(hitch.display.id));
         display.display = hitch.display.clone();
@@ -220,7 +236,11 @@ impl Recent {
             stream.last_seen_ns = stream.last_seen_ns.max(hitch.end_ns);
         }
         self.hitches.truncate(MOST_HITCHES - 1);
-        self.hitches
-            .push_front(HitchReport::new(hitch, self.start_ns, None));
+        self.hitches.push_front(HitchReport::new(
+            hitch,
+            &self.explanation,
+            self.start_ns,
+            None,
+        ));
     }
 }

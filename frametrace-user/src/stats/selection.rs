@@ -1,9 +1,6 @@
 //! The part of a trace that a report is about.
 
-use crate::model::{Display, Finding, Frame, Hitch, InputFinding, Process};
-
-/// The kernel cuts a process's name to this many bytes.
-const PROCESS_NAME_BYTES: usize = 15;
+use crate::model::{Display, Finding, Frame, Hitch, InputFinding, Pause, Process};
 
 /// Chooses among findings, after the engine has judged the whole trace.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,6 +34,9 @@ impl Selection {
             Finding::Hitch(hitch) => {
                 self.has_display(&hitch.display) && overlaps(hitch.present_ns, hitch.end_ns)
             }
+            Finding::Pause(pause) => {
+                self.has_display(&pause.display) && overlaps(pause.start_ns, pause.present_ns)
+            }
             // The finding that ends a stall must pass whenever the one that began it did.
             Finding::Stall(stall) => {
                 self.has_display(&stall.display) && overlaps(stall.start_ns, u64::MAX)
@@ -59,18 +59,15 @@ impl Selection {
     }
 
     pub fn has_display(&self, display: &Display) -> bool {
-        let names = |wanted: &String| {
-            let mut names = display.name.split('/').chain([display.name.as_str()]);
-            names.any(|name| name.eq_ignore_ascii_case(wanted))
-        };
+        let names = |wanted: &String| Self::names_display(wanted, display);
         self.displays.is_empty() || self.displays.iter().any(names)
     }
 
     pub fn has_process(&self, process: Option<&Process>) -> bool {
-        let is_named = |process| {
+        let is_named = |process: &Process| {
             self.processes
                 .iter()
-                .any(|wanted| Self::names(wanted, process))
+                .any(|wanted| process.is_called(wanted))
         };
         self.processes.is_empty() || process.is_some_and(is_named)
     }
@@ -86,13 +83,14 @@ impl Selection {
             || victims.any(|victim| self.has_process(Some(victim)))
     }
 
-    /// Whether a word from the command line means this process.
-    pub(crate) fn names(wanted: &str, process: &Process) -> bool {
-        let cut = wanted.get(..PROCESS_NAME_BYTES).unwrap_or(wanted);
-        let aliases = [&process.app, &process.unit];
-        process.name == wanted
-            || process.name == cut
-            || wanted.parse() == Ok(process.pid)
-            || aliases.into_iter().flatten().any(|alias| alias == wanted)
+    /// Whether a word from the command line means this display.
+    pub(crate) fn names_display(wanted: &str, display: &Display) -> bool {
+        let mut names = display.name.split('/').chain([display.name.as_str()]);
+        names.any(|name| name.eq_ignore_ascii_case(wanted))
+    }
+
+    pub(crate) fn has_pause(&self, pause: &Pause) -> bool {
+        let mut processes = pause.processes.iter();
+        self.has_process(None) || processes.any(|process| self.has_process(Some(process)))
     }
 }

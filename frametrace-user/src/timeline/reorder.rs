@@ -1,25 +1,26 @@
 //! Puts events from several CPUs back in time order.
 
-use crate::event::{Event, Kind};
+use crate::entry::Entry;
+use crate::event::Kind;
 
 /// Past this many waiting events, the older half goes on without its watermark.
 const MAX_WAITING: usize = 1 << 17;
 
 #[derive(Default)]
 pub struct Reorder {
-    waiting: Vec<Event>,
+    waiting: Vec<Entry>,
 }
 
 impl Reorder {
     /// Takes an event, and lends `ordered` those that can no longer be overtaken.
-    pub fn push(&mut self, event: Event, ordered: impl FnMut(&Event)) {
-        let watermark_ns = matches!(event.kind, Some(Kind::Watermark(_))).then_some(event.time_ns);
+    pub fn push(&mut self, event: Entry, ordered: impl FnMut(&Entry)) {
+        let watermark_ns = event.is_watermark().then_some(event.time_ns());
         self.waiting.push(event);
         if let Some(watermark_ns) = watermark_ns {
             self.sort();
             let due = self
                 .waiting
-                .partition_point(|event| event.time_ns <= watermark_ns);
+                .partition_point(|event| event.time_ns() <= watermark_ns);
             self.release(due, ordered);
         } else if self.waiting.len() >= MAX_WAITING {
             self.sort();
@@ -27,27 +28,27 @@ impl Reorder {
         }
     }
 
-    pub fn finish(&mut self, ordered: impl FnMut(&Event)) {
+    pub fn finish(&mut self, ordered: impl FnMut(&Entry)) {
         self.sort();
         self.release(self.waiting.len(), ordered);
     }
 
     fn sort(&mut self) {
         self.waiting.sort_by(|left, right| {
-            let by_time = left.time_ns.cmp(&right.time_ns);
+            let by_time = left.time_ns().cmp(&right.time_ns());
             by_time.then_with(|| tie_break(left).cmp(&tie_break(right)))
         });
     }
 
-    fn release(&mut self, count: usize, ordered: impl FnMut(&Event)) {
+    fn release(&mut self, count: usize, ordered: impl FnMut(&Entry)) {
         self.waiting[..count].iter().for_each(ordered);
         self.waiting.drain(..count);
     }
 }
 
 /// Orders events of one instant so that causes come first, whichever CPU reported first.
-fn tie_break(event: &Event) -> (u8, u32) {
-    match &event.kind {
+fn tie_break(event: &Entry) -> (u8, u32) {
+    match event.kind() {
         Some(Kind::Session(_)) => (0, 0),
         Some(Kind::Coverage(_) | Kind::Warning(_)) => (1, 0),
         Some(Kind::Loss(_) | Kind::Suspend(_)) => (2, 0),
@@ -59,6 +60,7 @@ fn tie_break(event: &Event) -> (u8, u32) {
         Some(Kind::Delivery(delivery)) => (7, delivery.display),
         Some(Kind::Feedback(_) | Kind::BufferRelease(_) | Kind::FrameCallback(_)) => (8, 0),
         Some(Kind::ClientWake(wake)) => (9, wake.connection),
+        None => (9, u32::MAX),
         Some(Kind::Subsurface(subsurface)) => (10, subsurface.connection),
         Some(Kind::SurfaceCommit(commit)) => (10, commit.connection),
         Some(Kind::CompositorRead(read)) => (11, read.connection),

@@ -1,13 +1,12 @@
 //! Joins janky frames into hitches.
 
 use super::suspect::key;
-use crate::model::{Blame, Evidence, Finding, Frame, FrameKind, Hitch};
+use crate::model::{Blame, Evidence, FREEZE_NS, Finding, Frame, FrameKind, Hitch};
 
 /// A hitch stays open this long after its last frame, for slower surfaces that it also held up.
 const LINGER_NS: u64 = 150_000_000;
 /// And this long if one of its surfaces has shown nothing since, as the next frame may be late too.
 const SILENCE_NS: u64 = 2_500_000_000;
-const FREEZE_NS: u64 = 700_000_000;
 /// Past this many open hitches, the oldest is closed.
 const MAX_OPEN: usize = 256;
 const MAX_STREAMS_PER_HITCH: usize = 256;

@@ -192,7 +192,7 @@ impl Judge {
         is_app: bool,
     ) -> Option<Setting> {
         let rates = || self.options.expected_rates.iter().rev();
-        let names = |wanted: &String| process.is_some_and(|process| is_named(process, wanted));
+        let names = |wanted: &String| process.is_some_and(|process| process.is_called(wanted));
         let own_rate = rates().find(|rate| rate.process.as_ref().is_some_and(names));
         let rate = own_rate.or_else(|| rates().find(|rate| rate.process.is_none() && is_app));
         Some(Setting {
@@ -293,11 +293,4 @@ fn is_cursor_only(flip: &Presentation) -> bool {
             .commit
             .as_ref()
             .is_some_and(|commit| commit.cursor_only)
-}
-
-/// By pid or by name. The kernel keeps only the first 15 bytes of a name.
-fn is_named(process: &Process, wanted: &str) -> bool {
-    wanted == process.name
-        || (process.name.len() == 15 && wanted.starts_with(&process.name))
-        || wanted.parse() == Ok(process.pid)
 }

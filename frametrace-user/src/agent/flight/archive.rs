@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use crate::entry::Entry;
 use crate::event::{Event, Kind};
 use crate::source::recording::{ChunkWriter, Compressor, PackedChunk, Packer};
 
@@ -57,18 +58,21 @@ impl Archive {
         self.chunks.max_memory_bytes = max_memory_bytes;
     }
 
-    pub fn push(&mut self, event: &Event) {
+    pub fn push(&mut self, entry: &Entry) {
         // The only error is an event too large to record, which the engine still judges.
-        let _ = self.packer.push(event, &mut |chunk| {
+        let _ = self.packer.push_entry(entry, &mut |chunk| {
             self.chunks.hold(chunk, self.latest_ns);
             Ok(())
         });
-        self.latest_ns = self.latest_ns.max(event.time_ns);
-        self.keep_if_warning(event);
+        self.latest_ns = self.latest_ns.max(entry.time_ns());
+        if let Entry::Event(event) = entry {
+            self.keep_if_warning(event);
+        }
     }
 
     /// Takes an event that is too old to keep. Everything here is older still, and goes.
-    pub fn skip(&mut self, event: &Event) {
+    pub fn skip(&mut self, entry: &Entry) {
+        let Entry::Event(event) = entry else { return };
         self.packer.skip(event);
         self.keep_if_warning(event);
         self.chunks.next_number += 1;

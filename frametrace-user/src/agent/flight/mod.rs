@@ -10,7 +10,7 @@ use self::ring::Ring;
 use super::config::FlightConfig;
 use super::metrics::Series;
 use super::worker::{SharedCount, Worker};
-use crate::event::Event;
+use crate::entry::Entry;
 use crate::model::Finding;
 
 /// A gap is only jank if animation follows it, so a recording must show what came next.
@@ -80,7 +80,7 @@ impl FlightRecorder {
         self.ring.configure(config);
     }
 
-    pub fn record(&mut self, event: &Event) {
+    pub fn record(&mut self, event: &Entry) {
         self.ring.push(event);
     }
 

@@ -3,9 +3,12 @@
 
 use std::collections::VecDeque;
 
+use prost::Message;
+
 use super::archive::{Archive, Excerpt};
 use crate::agent::config::FlightConfig;
-use crate::event::{Event, Kind};
+use crate::entry::Entry;
+use crate::event::Kind;
 
 /// Of `max_memory_bytes`. With the default, this is over 20,000 events: 30 s of an app at 60 Hz.
 const UNPACKED_PERCENT: usize = 40;
@@ -13,11 +16,13 @@ const UNPACKED_PERCENT: usize = 40;
 const HEAP_PERCENT: usize = 5;
 /// What a boxed event and its strings take beyond their encoded length.
 const BOX_BYTES: usize = 256;
+/// The small numbers of a detail take this many times more room in memory than encoded.
+const DETAIL_GROWTH: usize = 3;
 
 #[derive(Default)]
 pub struct Ring {
     /// Newer than everything in the archive.
-    unpacked: VecDeque<Event>,
+    unpacked: VecDeque<Entry>,
     max_unpacked: usize,
     heap_bytes: usize,
     max_heap_bytes: usize,
@@ -29,16 +34,16 @@ impl Ring {
     pub fn configure(&mut self, config: &FlightConfig) {
         let share = |percent| config.max_memory_bytes as usize / 100 * percent;
         self.window_ns = config.window_ns;
-        self.max_unpacked = (share(UNPACKED_PERCENT) / size_of::<Event>()).max(1);
+        self.max_unpacked = (share(UNPACKED_PERCENT) / size_of::<Entry>()).max(1);
         self.max_heap_bytes = share(HEAP_PERCENT);
         let archive_bytes = share(100 - UNPACKED_PERCENT - HEAP_PERCENT);
         self.archive.configure(config.window_ns, archive_bytes);
         self.pack_all();
     }
 
-    pub fn push(&mut self, event: &Event) {
-        if matches!(event.kind, Some(Kind::Watermark(_))) {
-            self.forget_until(event.time_ns.saturating_sub(self.window_ns));
+    pub fn push(&mut self, event: &Entry) {
+        if event.is_watermark() {
+            self.forget_until(event.time_ns().saturating_sub(self.window_ns));
         }
         if self.unpacked.len() == self.unpacked.capacity() {
             self.make_room();
@@ -57,7 +62,7 @@ impl Ring {
 
     fn forget_until(&mut self, time_ns: u64) {
         while let Some(oldest) = self.unpacked.front()
-            && oldest.time_ns < time_ns
+            && oldest.time_ns() < time_ns
         {
             self.archive.skip(oldest);
             self.heap_bytes -= heap_bytes(oldest);
@@ -90,7 +95,11 @@ impl Ring {
     }
 }
 
-fn heap_bytes(event: &Event) -> usize {
+fn heap_bytes(entry: &Entry) -> usize {
+    let event = match entry {
+        Entry::Event(event) => event,
+        Entry::Detail(detail) => return detail.encoded_len() * DETAIL_GROWTH + BOX_BYTES,
+    };
     match &event.kind {
         Some(Kind::Commit(commit)) => {
             size_of_val(&*commit.fences) + commit.composer.as_deref().map_or(0, size_of_val)

@@ -6,7 +6,7 @@ use prometheus_client::metrics::histogram::Histogram;
 
 use super::Series;
 use super::timing::{Timing, observe_latency, seconds};
-use crate::model::{Cause, Display, Frame, Hitch, Stall};
+use crate::model::{Cause, Display, Frame, Hitch, Pause, RootKind, Stall};
 
 #[derive(Default)]
 pub struct DisplayMetrics {
@@ -21,6 +21,9 @@ pub struct DisplayMetrics {
     pub hitches: [u64; Cause::ALL.len()],
     hitch_missed_vsyncs: u64,
     freezes: u64,
+    pauses: u64,
+    pause_ns: u64,
+    root_kinds: [u64; RootKind::ALL.len()],
     stalls: u64,
     last_stall_start_ns: Option<u64>,
     is_stalled: bool,
@@ -57,7 +60,13 @@ impl DisplayMetrics {
         observe_latency(&mut self.input_latency_lower_bound, latency_ns);
     }
 
-    pub fn observe_hitch(&mut self, hitch: &Hitch) {
+    pub fn observe_pause(&mut self, pause: &Pause) {
+        self.pauses += 1;
+        self.pause_ns = self.pause_ns.saturating_add(pause.duration_ns());
+    }
+
+    pub fn observe_hitch(&mut self, hitch: &Hitch, root: RootKind) {
+        self.root_kinds[root as usize] += 1;
         self.hitches[hitch.blame.cause as usize] += 1;
         self.hitch_missed_vsyncs += u64::from(hitch.missed_vsyncs);
         self.freezes += u64::from(hitch.freeze);
@@ -132,6 +141,20 @@ impl DisplayMetrics {
         let help = "Refreshes missed in hitches, of the display or of any app on it.";
         series.counter("hitch_missed_vsyncs", help, self.hitch_missed_vsyncs);
         series.counter("freezes", "Hitches of 700 ms or more.", self.freezes);
+        let help = "Gaps that may have been rests or stalls.";
+        series.counter("pauses", help, self.pauses);
+        series.seconds_counter(
+            "pause_seconds",
+            "The time in pauses.",
+            seconds(self.pause_ns),
+        );
+        for &kind in RootKind::ALL {
+            let help = "Hitches, by what their root cause did.";
+            let hitches = self.root_kinds[kind as usize];
+            series
+                .with("kind", kind.name())
+                .counter("root_cause_hitches", help, hitches);
+        }
         for cause in Cause::ALL {
             let mut series = series.with("cause", cause.name());
             let help = "Display frames that missed a refresh.";

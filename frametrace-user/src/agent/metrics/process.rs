@@ -12,6 +12,8 @@ pub struct ProcessMetrics {
     pub latest_key: u64,
     pub has_exited: bool,
     pub caused_hitches: u64,
+    pub rooted_hitches: u64,
+    pub pauses: u64,
     frames: u64,
     dropped_frames: u64,
     janky_frames: u64,
@@ -51,6 +53,12 @@ impl ProcessMetrics {
             series.counter("process_janky_frames", help, self.janky_frames);
             let help = "Refreshes missed by the process's frames.";
             series.counter("process_missed_vsyncs", help, self.missed_vsyncs);
+            let help = "Gaps in the process's frames that may have been rests or stalls.";
+            series.counter("process_pauses", help, self.pauses);
+        }
+        if self.timing.sees_misses() || self.rooted_hitches > 0 {
+            let help = "Hitches of which the process was the root cause.";
+            series.counter("process_root_cause_hitches", help, self.rooted_hitches);
         }
         if self.timing.sees_misses() || self.caused_hitches > 0 {
             let help = "Hitches of which the process was the culprit.";

@@ -14,7 +14,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use super::report::{ReportArgs, Reporter};
-use crate::event::Event;
+use crate::entry::Entry;
 use crate::source::live::privileges::{self, Invoker};
 use crate::source::live::{Live, LiveArgs};
 use command::Workload;
@@ -89,7 +89,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut events = Vec::new();
     loop {
         let is_over = waiter.is_interrupted() || started.elapsed() >= limit;
-        live.drain(&mut events);
+        live.drain_entries(&mut events);
         outputs.take(&mut events);
         if is_over || outputs.reporter.output_failed() {
             break;
@@ -143,7 +143,7 @@ impl Outputs {
         })
     }
 
-    fn take(&mut self, events: &mut Vec<Event>) {
+    fn take(&mut self, events: &mut Vec<Entry>) {
         for event in events.drain(..) {
             if let Some(recorder) = &mut self.recorder {
                 recorder.write(&event);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::event::Event;
+use crate::entry::Entry;
 use crate::export::output::OutputFile;
 use crate::source::recording::Writer;
 
@@ -30,7 +30,7 @@ impl Recorder {
         })
     }
 
-    pub fn write(&mut self, event: &Event) {
+    pub fn write(&mut self, event: &Entry) {
         if let Err(error) = self.try_write(event) {
             log::warn!(
                 "the recording in {} ends here: {error}. Tracing goes on",
@@ -40,7 +40,7 @@ impl Recorder {
         }
     }
 
-    fn try_write(&mut self, event: &Event) -> io::Result<()> {
+    fn try_write(&mut self, event: &Entry) -> io::Result<()> {
         if let State::Opened(_) = self.state
             && let State::Opened(file) =
                 mem::replace(&mut self.state, State::Failed(io::ErrorKind::Other.into()))
@@ -48,7 +48,7 @@ impl Recorder {
             self.state = State::Writing(Box::new(Writer::new(file)?));
         }
         match &mut self.state {
-            State::Writing(writer) => writer.write(event),
+            State::Writing(writer) => writer.write_entry(event),
             State::Opened(_) | State::Failed(_) => Ok(()),
         }
     }

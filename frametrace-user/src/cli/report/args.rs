@@ -47,6 +47,10 @@ pub struct ReportArgs {
     #[arg(long, value_name = "LIMITS")]
     pub budget: Vec<Budget>,
 
+    /// Take gaps that nothing settles for rests, so that they cannot keep a budget from being met
+    #[arg(long)]
+    pub pauses_idle: bool,
+
     /// Keep only the six fullest buckets of each TimeStats histogram, as Android does
     #[arg(long)]
     pub android_bucket_cap: bool,

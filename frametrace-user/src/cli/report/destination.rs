@@ -51,7 +51,7 @@ impl Destination {
             .exit();
         }
         let exporter: Box<dyn Exporter> = match args.format {
-            Format::Text => Box::new(FromReport(export::write_text)),
+            Format::Text => Box::new(FromReport(export::write_full_text)),
             Format::Json => Box::new(FromReport(export::write_json)),
             Format::Frames => Box::new(FrameLines { selection }),
             Format::Csv => Box::new(Csv::new(selection)),

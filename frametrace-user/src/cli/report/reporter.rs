@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::args::{Format, ReportArgs};
 use super::destination::Destination;
 use crate::engine::Engine;
-use crate::event::Event;
+use crate::entry::Entry;
 use crate::export::{Exporter, printable, words};
 use crate::model::Finding;
 use crate::stats::budget::{Budget, Outcome};
@@ -46,7 +46,9 @@ impl Reporter {
             args: args.clone(),
             engine: Engine::new(args.analysis.options()),
             views: Views {
-                aggregator: Aggregator::with_selection(selection),
+                aggregator: Aggregator::with_selection(selection)
+                    .expecting(&args.analysis.expect_fps)
+                    .with_idle_pauses(args.pauses_idle),
                 exporter: destination.exporter,
                 out: BufWriter::with_capacity(1 << 16, destination.out),
                 written: Ok(()),
@@ -55,10 +57,10 @@ impl Reporter {
         })
     }
 
-    pub fn push(&mut self, event: Event) {
+    pub fn push(&mut self, event: Entry) {
         let views = &mut self.views;
         self.engine
-            .push(event, &mut |finding| views.observe(finding));
+            .push_entry(event, &mut |finding| views.observe(finding));
     }
 
     pub fn progress(&self) -> Progress {
@@ -73,10 +75,10 @@ impl Reporter {
     pub fn finish(self) -> anyhow::Result<ExitCode> {
         let (args, mut views) = (self.args, self.views);
         self.engine.finish(&mut |finding| views.observe(finding));
-        let mut report = views.aggregator.report();
+        let mut report = views.aggregator.full_report();
         let processes_only = !args.selection.process.is_empty();
         let budget = Budget::joined(&args.budget);
-        report.budget = budget.map(|budget| budget.judge(&report, processes_only));
+        report.report.budget = budget.map(|budget| budget.judge_full(&report, processes_only));
         let written = views.written.and_then(|()| {
             views.exporter.finish(&report, &mut views.out)?;
             views.out.flush()
@@ -89,7 +91,7 @@ impl Reporter {
             }
             Ok(()) => log_what_is_not_shown(&args, &report),
         }
-        Ok(match report.budget.map(|budget| budget.outcome) {
+        Ok(match report.report.budget.map(|budget| budget.outcome) {
             None | Some(Outcome::Met) => ExitCode::SUCCESS,
             Some(Outcome::Exceeded) => ExitCode::from(BUDGET_EXCEEDED),
             Some(Outcome::Unknown) => ExitCode::from(BUDGET_UNKNOWN),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
-use crate::event::Event;
+use crate::entry::Entry;
 use crate::export::printable;
 use crate::source::file::FileSource;
 use crate::source::live::{Live, LiveArgs, privileges};
@@ -22,8 +22,8 @@ pub(super) enum Feed {
 
 pub(super) struct Playback {
     name: String,
-    batches: Receiver<anyhow::Result<Vec<Event>>>,
-    waiting: VecDeque<Event>,
+    batches: Receiver<anyhow::Result<Vec<Entry>>>,
+    waiting: VecDeque<Entry>,
     first_event_ns: Option<u64>,
     /// From the first event.
     position: Duration,
@@ -56,13 +56,13 @@ impl Feed {
         let mut source = FileSource::open(path)?;
         // Read before the terminal is taken over, so that a bad file is a plain error.
         let mut first = Vec::new();
-        source.read(&mut first)?;
+        source.read_entries(&mut first)?;
         // A pipe may block for as long as it likes; keys and signals must not wait for it.
         let (sender, batches) = sync_channel(2);
         std::thread::spawn(move || {
             loop {
                 let mut events = Vec::new();
-                let batch = match source.read(&mut events) {
+                let batch = match source.read_entries(&mut events) {
                     Ok(false) => return,
                     outcome => outcome.map(|_| events),
                 };
@@ -90,11 +90,11 @@ impl Feed {
     }
 
     /// Hands over the events whose time has come. Returns false after the last.
-    pub fn take_due(&mut self, take: &mut dyn FnMut(Event)) -> anyhow::Result<bool> {
+    pub fn take_due(&mut self, take: &mut dyn FnMut(Entry)) -> anyhow::Result<bool> {
         match self {
             Self::Live(live) => {
                 let mut events = Vec::new();
-                live.drain(&mut events);
+                live.drain_entries(&mut events);
                 events.into_iter().for_each(take);
                 Ok(true)
             }
@@ -130,7 +130,7 @@ impl Feed {
 }
 
 impl Playback {
-    fn take_due(&mut self, take: &mut dyn FnMut(Event)) -> anyhow::Result<bool> {
+    fn take_due(&mut self, take: &mut dyn FnMut(Entry)) -> anyhow::Result<bool> {
         let passed = std::mem::replace(&mut self.moved_at, Instant::now()).elapsed();
         if self.is_paused {
             return Ok(true);
@@ -139,9 +139,9 @@ impl Playback {
         loop {
             while let Some(event) = self.waiting.front() {
                 // Events that describe the source may have no time.
-                if event.time_ns > 0 {
-                    let first_ns = *self.first_event_ns.get_or_insert(event.time_ns);
-                    let offset_ns = event.time_ns.saturating_sub(first_ns);
+                if event.time_ns() > 0 {
+                    let first_ns = *self.first_event_ns.get_or_insert(event.time_ns());
+                    let offset_ns = event.time_ns().saturating_sub(first_ns);
                     if Duration::from_nanos(offset_ns) > self.position {
                         return Ok(true);
                     }

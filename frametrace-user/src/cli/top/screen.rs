@@ -17,12 +17,13 @@ use crate::stats::{figure, seconds};
 const MOST_ALERTS: usize = 3;
 const NAME_WIDTH: u16 = 18;
 /// In the order in which they are kept as the terminal narrows.
-const COLUMNS: [&str; 10] = [
+const COLUMNS: [&str; 11] = [
     "FPS",
     "P50 MS",
     "P99 MS",
     "JANKY",
     "HITCHES",
+    "PAUSES",
     "INPUT MS",
     "SCROLL JANK",
     "MISSED",
@@ -182,6 +183,7 @@ fn cells(stream: &Stream, now_ns: u64) -> [Option<Span<'static>>; COLUMNS.len()]
         times.map(|times| tenths(times.p99)),
         judged.map(count),
         (judged.is_some() || stream.hitches > 0).then(|| count(stream.hitches)),
+        (stream.pauses > 0).then(|| stream.pauses.to_string().yellow()),
         input,
         stream
             .scroll
@@ -224,7 +226,20 @@ fn draw_hitches(frame: &mut Frame, area: Rect, recent: &Recent) {
     let mut lines: Vec<Line> = lines.collect();
     if lines.is_empty() {
         let has_verdicts = recent.streams.values().any(|it| it.janky_frames.is_some());
+        let displays = recent.streams.values().filter(|it| it.process.is_none());
+        let pauses: u64 = displays.clone().map(|it| it.pauses).sum();
+        let is_blind = recent.lost_events > 0
+            || displays
+                .clone()
+                .any(|it| it.display.active && it.janky_frames.is_none());
         lines.push(match has_verdicts {
+            true if pauses > 0 => {
+                let pauses = words::count(pauses, "pause", "pauses");
+                format!("None so far, but {pauses} that may have been stalls.")
+                    .yellow()
+                    .into()
+            }
+            true if is_blind => "None so far, in what could be seen.".yellow().into(),
             true => "None so far.".green().into(),
             false => "No frame has been judged yet.".dim().into(),
         });

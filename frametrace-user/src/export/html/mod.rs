@@ -14,6 +14,7 @@ use tracks::Tracks;
 use super::json::write_inert;
 use super::{Exporter, printable, words};
 use crate::model::{Finding, Frame, FrameKind, Phase};
+use crate::stats::FullReport;
 use crate::stats::Selection;
 use crate::stats::report::{HitchReport, Report};
 
@@ -152,7 +153,7 @@ impl Exporter for Html {
         Ok(())
     }
 
-    fn finish(&mut self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(&mut self, report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
         self.begin(out)?;
         writeln!(out, "]</script>")?;
         self.write_data(report, out)?;

@@ -16,7 +16,7 @@ use crate::model::{
     Display, Finding, Frame, FrameKind, GpuWork, Hitch, InputFinding, Process, ScrollSpan,
 };
 use crate::stats::report::{HitchReport, ProcessName};
-use crate::stats::{Report, Selection};
+use crate::stats::{FullReport, Selection};
 
 /// Perfetto groups tracks by process, so each display gets a pid above any that Linux hands out.
 const FIRST_DISPLAY_PID: u32 = 1 << 23;
@@ -146,7 +146,7 @@ impl Perfetto {
     }
 
     fn write_hitch(&mut self, hitch: &Hitch, out: &mut dyn Write) -> io::Result<()> {
-        let described = HitchReport::new(hitch, 0, None);
+        let described = HitchReport::new(hitch, &Default::default(), 0, None);
         let missed = words::count(hitch.missed_vsyncs.into(), "missed vsync", "missed vsyncs");
         let mark = Mark {
             owner: Some(display_owner(&hitch.display)),
@@ -231,7 +231,7 @@ impl Exporter for Perfetto {
         }
     }
 
-    fn finish(&mut self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(&mut self, report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
         if self.start_ns.is_none() {
             self.begin(0, &Session::default(), out)?;
         }

@@ -13,7 +13,7 @@ use super::output::OutputFile;
 use super::{Exporter, android};
 use crate::engine::ExpectedRate;
 use crate::model::{Display, Finding, Frame, FrameKind, Phase, Process, Role};
-use crate::stats::{Report, Selection};
+use crate::stats::{FullReport, Selection};
 
 /// Between two pulls, further layers count in their slice only.
 const MOST_LAYERS: usize = 1024;
@@ -148,7 +148,7 @@ impl TimeStats {
     fn vote_fps(&self, process: &Process) -> Option<f64> {
         let applies = |rate: &&ExpectedRate| {
             let wanted = rate.process.as_deref();
-            wanted.is_none_or(|wanted| Selection::names(wanted, process))
+            wanted.is_none_or(|wanted| process.is_called(wanted))
         };
         let rates = self.expected_rates.iter().filter(applies);
         let rate = rates.max_by_key(|rate| rate.process.is_some());
@@ -294,7 +294,7 @@ impl Exporter for TimeStatsExporter {
         Ok(())
     }
 
-    fn finish(&mut self, _: &Report, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(&mut self, _: &FullReport, out: &mut dyn Write) -> io::Result<()> {
         let Some(layers_file) = &mut self.layers_file else {
             return self.stats.write_dump(out);
         };

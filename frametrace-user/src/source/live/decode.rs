@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
 
 use super::cgroup;
-use crate::event::{self, Event, Kind, ThreadState, Trouble};
+use crate::entry::Entry;
+use crate::event::{self, Kind, ThreadState, Trouble};
 
 /// Past this many, processes are forgotten, and so described again.
 const MAX_KNOWN_PROCESSES: usize = 4096;
@@ -36,16 +37,16 @@ macro_rules! by_kind {
 }
 
 impl Decoder {
-    pub fn decode(&mut self, bytes: &[u8], events: &mut Vec<Event>) {
+    pub fn decode(&mut self, bytes: &[u8], events: &mut Vec<Entry>) {
         if let Ok((header, body)) = Header::read_from_prefix(bytes)
             && let Some(kind) = self.kind(header, body, events)
         {
-            events.push(event::at(header.time_ns, kind));
+            events.push(event::at(header.time_ns, kind).into());
         }
     }
 
     /// The record's event. Any that must precede it are added to `events`.
-    fn kind(&mut self, header: Header, bytes: &[u8], events: &mut Vec<Event>) -> Option<Kind> {
+    fn kind(&mut self, header: Header, bytes: &[u8], events: &mut Vec<Entry>) -> Option<Kind> {
         let Header {
             time_ns, subject, ..
         } = header;
@@ -154,7 +155,7 @@ impl Decoder {
             }),
             SurfaceGone(it) => Kind::SurfaceGone(event::SurfaceGone { connection, surface: it.surface }),
             ClientTrouble(it) => {
-                events.extend(troubles(connection, it).map(|kind| event::at(time_ns, kind)));
+                events.extend(troubles(connection, it).map(|kind| event::at(time_ns, kind).into()));
                 return None;
             },
             InputRead(it) => Kind::InputRead(event::InputRead { connection, task: task(it.task) }),
@@ -172,7 +173,7 @@ impl Decoder {
     }
 
     /// The plain tracepoints know a display only by its pipe, and never describe it.
-    fn introduce_bare_pipe(&mut self, header: Header, events: &mut Vec<Event>) {
+    fn introduce_bare_pipe(&mut self, header: Header, events: &mut Vec<Entry>) {
         let display = header.subject;
         if display == event::display_id(None, display) {
             let bare = event::Display {
@@ -182,7 +183,7 @@ impl Decoder {
                 ..Default::default()
             };
             let new = if_changed(&mut self.displays, display, bare);
-            events.extend(new.map(|new| event::at(header.time_ns, Kind::Display(new))));
+            events.extend(new.map(|new| event::at(header.time_ns, Kind::Display(new)).into()));
         }
     }
 }
@@ -342,7 +343,7 @@ mod tests {
         };
         let mut events = Vec::new();
         decoder.decode(&[header.as_bytes(), body.as_bytes()].concat(), &mut events);
-        events.into_iter().filter_map(|event| event.kind).collect()
+        events.iter().filter_map(Entry::kind).cloned().collect()
     }
 
     #[test]

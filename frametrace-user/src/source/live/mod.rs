@@ -24,6 +24,7 @@ use rustix::time::{ClockId, clock_gettime};
 pub use loader::Attached;
 pub use preflight::cards;
 
+use crate::entry::{Entry, events_only};
 use crate::event::{self, Coverage, Event, Kind, Loss, Session, Suspend, Warning, Watermark};
 use decode::Decoder;
 use ring::Ring;
@@ -87,7 +88,7 @@ pub struct Live {
     absent_modules: Vec<&'static str>,
     lacked_device: bool,
     /// What the first drain starts with.
-    opening: Vec<Event>,
+    opening: Vec<Entry>,
     /// Commits from before the start, whose flips are left out too.
     earlier_commits: Vec<u64>,
     watermark_ns: u64,
@@ -174,7 +175,7 @@ impl Live {
                 .into_iter()
                 .map(|text| Kind::Warning(Warning { text })),
         );
-        for kind in earlier.into_iter().filter_map(|event| event.kind) {
+        for kind in earlier.iter().filter_map(Entry::kind).cloned() {
             match kind {
                 Kind::Commit(commit) => self.earlier_commits.push(commit.commit),
                 Kind::Flip(flip) => self.earlier_commits.retain(|&commit| commit != flip.commit),
@@ -187,12 +188,17 @@ impl Live {
         }
         self.opening = opening
             .into_iter()
-            .map(|kind| event::at(self.watermark_ns, kind))
+            .map(|kind| event::at(self.watermark_ns, kind).into())
             .collect();
     }
 
     /// Appends what has happened since the last call, and then a watermark.
     pub fn drain(&mut self, events: &mut Vec<Event>) {
+        events_only(events, |entries| self.drain_entries(entries));
+    }
+
+    /// The same, with the details.
+    pub fn drain_entries(&mut self, events: &mut Vec<Entry>) {
         events.append(&mut self.opening);
         let now_ns = clock_ns(ClockId::Monotonic);
         let first = events.len();
@@ -207,29 +213,31 @@ impl Live {
         }
         self.is_animating = !is_complete || self.sampler.is_animating(now_ns);
         self.ring.request_wake(!self.is_animating);
-        events.extend(self.loss());
-        events.extend(self.suspend(now_ns));
+        events.extend(self.loss().map(Entry::from));
+        events.extend(self.suspend(now_ns).map(Entry::from));
         // A probe that was preempted can hand in a record after its time has been declared over.
         for event in &mut events[first..] {
-            event.time_ns = event.time_ns.max(self.watermark_ns);
+            *event.time_ns_mut() = event.time_ns().max(self.watermark_ns);
         }
         if is_complete {
             self.watermark_ns = self.watermark_ns.max(now_ns.saturating_sub(IN_FLIGHT_NS));
         }
-        events.push(event::at(self.watermark_ns, Kind::Watermark(Watermark {})));
+        events.push(event::at(self.watermark_ns, Kind::Watermark(Watermark {})).into());
         if let Some(logger) = &mut self.logger {
             logger.flush();
         }
     }
 
-    fn read(&mut self, events: &mut Vec<Event>) -> bool {
+    fn read(&mut self, events: &mut Vec<Entry>) -> bool {
         let first = events.len();
         let is_complete = self.ring.read(|record| self.decoder.decode(record, events));
-        for event in &events[first..] {
-            self.sampler.observe(event);
+        for entry in &events[first..] {
+            if let Entry::Event(event) = entry {
+                self.sampler.observe(event);
+            }
         }
         self.earlier_commits.retain(|&earlier| {
-            let is_its_flip = |event: &Event| matches!(&event.kind, Some(Kind::Flip(flip)) if flip.commit == earlier);
+            let is_its_flip = |entry: &Entry| matches!(entry.kind(), Some(Kind::Flip(flip)) if flip.commit == earlier);
             let flip = events[first..].iter().position(is_its_flip);
             flip.map(|index| events.remove(first + index)).is_none()
         });

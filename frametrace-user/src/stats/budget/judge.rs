@@ -2,15 +2,17 @@
 
 use super::metric::{LEAST_FRAMES, Reading, Subject, Unit};
 use super::{Budget, BudgetCheck, BudgetReport, Limit, Outcome};
-use crate::stats::report::{HitchReport, Report, Sight};
+use crate::stats::report::{FrameFigures, FullReport, HitchReport, Report, Sight};
 use crate::stats::{percent, rounded};
 
-/// With more of the time lost than this, a budget can be exceeded but not met.
-const MOST_LOST_SHARE: f64 = 0.1;
-
 impl Budget {
-    /// With `processes_only`, the displays' own figures are not judged.
+    /// The same as [`Budget::judge_full`], but blind to pauses.
     pub fn judge(&self, report: &Report, processes_only: bool) -> BudgetReport {
+        self.judge_full(&report.clone().into(), processes_only)
+    }
+
+    /// With `processes_only`, the displays' own figures are not judged.
+    pub fn judge_full(&self, report: &FullReport, processes_only: bool) -> BudgetReport {
         let subjects = subjects(report, processes_only);
         let checks = self
             .limits
@@ -25,7 +27,7 @@ impl Budget {
     }
 }
 
-fn subjects(report: &Report, processes_only: bool) -> Vec<Subject<'_>> {
+fn subjects(report: &FullReport, processes_only: bool) -> Vec<Subject<'_>> {
     let freezes = |is_its: &dyn Fn(&HitchReport) -> bool| {
         let hitches = report.hitches.iter();
         hitches
@@ -37,18 +39,24 @@ fn subjects(report: &Report, processes_only: bool) -> Vec<Subject<'_>> {
         stalls.filter(|stall| is_its(&stall.display)).count() as u64
     };
     let sees_commits = report.coverage.commits == Sight::Seen;
-    let processes = report.processes.iter().map(|process| Subject {
-        name: process.label().to_string(),
-        figures: &process.figures,
-        process: Some(process),
-        hitches: process.suffered_hitches,
-        freezes: (process.suffered_hitches)
-            .map(|_| freezes(&|hitch| hitch.victims.contains(&process.pid))),
-        stalls: sees_commits
-            .then(|| stalls(&|name| process.displays.iter().any(|on| on.name == name))),
-    });
+    let [display_pauses, process_pauses] = &report.if_stalls;
+    let processes = report
+        .processes
+        .iter()
+        .enumerate()
+        .map(|(index, process)| Subject {
+            name: process.label().to_string(),
+            figures: &process.figures,
+            process: Some(process),
+            hitches: process.suffered_hitches,
+            freezes: (process.suffered_hitches)
+                .map(|_| freezes(&|hitch| hitch.victims.contains(&process.pid))),
+            stalls: sees_commits
+                .then(|| stalls(&|name| process.displays.iter().any(|on| on.name == name))),
+            if_stalls: process_pauses.get(index).and_then(Option::as_ref),
+        });
     let displays = report.displays.iter().filter(|_| !processes_only);
-    let displays = displays.map(|display| Subject {
+    let displays = displays.enumerate().map(|(index, display)| Subject {
         name: display.name.clone(),
         figures: &display.figures,
         process: None,
@@ -57,8 +65,18 @@ fn subjects(report: &Report, processes_only: bool) -> Vec<Subject<'_>> {
             .hitches
             .map(|_| freezes(&|hitch| hitch.display == display.name)),
         stalls: sees_commits.then(|| stalls(&|name| name == display.name)),
+        if_stalls: display_pauses.get(index).and_then(Option::as_ref),
     });
     displays.chain(processes).collect()
+}
+
+/// The active time less that of missed vsyncs, so that a longer stall cannot dilute a rate.
+fn smooth_seconds(figures: &FrameFigures) -> Option<f64> {
+    let vsyncs = figures
+        .missed_vsyncs
+        .zip(figures.active_vsyncs.filter(|&active| active > 0));
+    let lost_share = vsyncs.map_or(0.0, |(missed, active)| missed as f64 / active as f64);
+    Some(figures.active_seconds? * (1.0 - lost_share)).filter(|&seconds| seconds > 0.0)
 }
 
 impl Limit {
@@ -75,10 +93,10 @@ impl Limit {
         let (value, samples) = match ((self.metric.read)(subject)?, self.unit) {
             (Reading::Value(value, samples), _) => (value, samples),
             (Reading::Count(count, of), Unit::Percent) => (percent(count, of)?, of),
-            (Reading::Count(count, of), Unit::PerMinute) => {
-                let active_seconds = subject.figures.active_seconds.filter(|&time| time > 0.0)?;
-                (rounded(count as f64 * 60.0 / active_seconds), of)
-            }
+            (Reading::Count(count, of), Unit::PerMinute) => (
+                rounded(count as f64 * 60.0 / smooth_seconds(subject.figures)?),
+                of,
+            ),
             // More frames could not bring a count back down.
             (Reading::Count(count, _), _) if !self.allows(count as f64) => (count as f64, u64::MAX),
             (Reading::Count(count, of), _) => (count as f64, of),
@@ -86,7 +104,7 @@ impl Limit {
         (samples >= self.metric.least_samples).then_some(value)
     }
 
-    fn check(&self, report: &Report, subjects: &[Subject]) -> BudgetCheck {
+    fn check(&self, report: &FullReport, subjects: &[Subject]) -> BudgetCheck {
         let badness = |value: f64| {
             if self.metric.is_minimum {
                 -value
@@ -132,10 +150,43 @@ impl Limit {
         }
     }
 
+    fn pauses_could_break(&self, subject: &Subject) -> bool {
+        subject.if_stalls.is_some_and(|stalls| {
+            let worst_case = Subject {
+                name: String::new(),
+                figures: &stalls.figures(subject.figures),
+                hitches: subject.hitches.map(|hitches| hitches + stalls.pauses),
+                freezes: subject.freezes.map(|freezes| freezes + stalls.freezes),
+                ..*subject
+            };
+            self.value(&worst_case)
+                .is_some_and(|value| !self.allows(value))
+        })
+    }
+
     /// Why good figures would not be an all-clear.
-    fn doubt(&self, report: &Report, subjects: &[Subject]) -> Option<String> {
-        if report.lost_seconds > report.duration_seconds * MOST_LOST_SHARE {
+    fn doubt(&self, report: &FullReport, subjects: &[Subject]) -> Option<String> {
+        if let Some(complaint) = report.unmatched.first() {
+            return Some(complaint.clone());
+        }
+        if report.has_lost_much() {
             return Some(format!("events were lost for {:.1} s", report.lost_seconds));
+        }
+        if let Some(process) = report.partly_followed().next() {
+            return Some(format!(
+                "many messages of {} were not followed",
+                process.label()
+            ));
+        }
+        if let Some(stall) = report.stalls.iter().find(|stall| stall.end_ns.is_none()) {
+            return Some(format!("on {}, {}", stall.display, stall.summary()));
+        }
+        if let Some(paused) = subjects.iter().find(|it| self.pauses_could_break(it)) {
+            return Some(format!(
+                "the pauses of {} would break it if they were stalls; add --pauses-idle if they \
+                 were rests",
+                paused.name
+            ));
         }
         let is_blind = |subject: &&Subject| {
             subject

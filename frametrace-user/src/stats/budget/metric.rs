@@ -1,13 +1,14 @@
 //! The figures that a budget can limit.
 
 use crate::stats::Summary;
+use crate::stats::pauses::IfStalls;
 use crate::stats::report::{FrameFigures, ProcessReport};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Unit {
     Plain,
     Percent,
-    /// Of active time.
+    /// Of active time, less that of missed vsyncs.
     PerMinute,
     Milliseconds,
 }
@@ -20,6 +21,7 @@ pub(super) struct Subject<'a> {
     pub hitches: Option<u64>,
     pub freezes: Option<u64>,
     pub stalls: Option<u64>,
+    pub if_stalls: Option<&'a IfStalls>,
 }
 
 pub(super) enum Reading {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ProcessName;
+use super::{ExplanationReport, ProcessName};
 use crate::model::{Blame, Cause, Evidence, Hitch, Phase, Role, Stage};
 use crate::stats::{milliseconds, per_second, seconds};
 
@@ -40,7 +40,12 @@ pub struct HitchReport {
 }
 
 impl HitchReport {
-    pub(crate) fn new(hitch: &Hitch, trace_start_ns: u64, margin_drift: Option<f64>) -> Self {
+    pub(crate) fn new(
+        hitch: &Hitch,
+        explanation: &ExplanationReport,
+        trace_start_ns: u64,
+        margin_drift: Option<f64>,
+    ) -> Self {
         let blame = &hitch.blame;
         let lasted_ns = hitch.end_ns.saturating_sub(hitch.present_ns);
         let sustained_fps = (hitch.frames >= SUSTAINED_FRAMES)
@@ -69,14 +74,16 @@ impl HitchReport {
             freeze: hitch.freeze,
             sustained_fps,
             margin_drift_ms_per_second: margin_drift,
-            summary: summary(hitch, sustained_fps),
-            check: what_to_check(blame, hitch.after_idle, margin_drift.is_some()).to_owned(),
+            summary: summary(hitch, explanation, sustained_fps),
+            check: (explanation.advice().filter(|_| margin_drift.is_none())).unwrap_or_else(|| {
+                what_to_check(blame, hitch.after_idle, margin_drift.is_some()).to_owned()
+            }),
         }
     }
 }
 
 /// Who did what, in one line.
-fn summary(hitch: &Hitch, sustained_fps: Option<f64>) -> String {
+fn summary(hitch: &Hitch, explanation: &ExplanationReport, sustained_fps: Option<f64>) -> String {
     let blame = &hitch.blame;
     let mut text = match (blame.culprit.as_deref(), blame.culprit_role) {
         (Some(culprit), Role::Compositor) if !culprit.name.contains("compositor") => {
@@ -99,7 +106,12 @@ fn summary(hitch: &Hitch, sustained_fps: Option<f64>) -> String {
         Role::Compositor => format!("committed {late}"),
         Role::App => format!("submitted {late}"),
     };
+    let story = explanation.sentence(blame.culprit.as_ref().map(|culprit| culprit.pid));
     text += &match blame.cause {
+        Cause::Display if let Some(story) = &story => {
+            format!("a frame was ready in time, but {story}")
+        }
+        _ if let Some(story) = &story => format!("{story}; it {handed_over}"),
         Cause::Cpu => format!("it was busy on the CPU, and {handed_over}"),
         Cause::Starved => format!("it was starved of CPU time, and {handed_over}"),
         Cause::Blocked => format!("it was blocked or asleep, and {handed_over}"),

@@ -1,6 +1,8 @@
 //! The report, field for field as `--format json` writes it. `None` is `null`: not observed.
 
+mod cause;
 mod display;
+mod full;
 mod hitch;
 mod process;
 
@@ -8,7 +10,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use cause::{ChainLinkReport, ExplanationReport, RankedCause, RootCauseReport};
 pub use display::{DisplayReport, Timestamps, VariableRefresh};
+pub use full::{FullReport, PauseReport};
 pub use hitch::{HitchReport, Pattern, PatternKind, StallReport};
 pub use process::{ProcessDisplay, ProcessReport, ScrollReport, ScrollSpanReport, TroubleCounts};
 

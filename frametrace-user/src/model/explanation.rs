@@ -1,0 +1,122 @@
+//! Why a hitch happened: the waits that lead from the late thread to the root.
+
+use serde::{Deserialize, Serialize};
+
+/// What the last thread of a chain did.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RootKind {
+    Cpu,
+    /// It kept the CPU from a thread that the frame needed.
+    Hog,
+    /// Its cgroup had used up its CPU quota.
+    Quota,
+    Timer,
+    /// A wait whose holder cannot be followed.
+    Lock,
+    Disk,
+    Memory,
+    Stopped,
+    Gpu,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl RootKind {
+    pub const ALL: &[RootKind] = &[
+        RootKind::Cpu,
+        RootKind::Hog,
+        RootKind::Quota,
+        RootKind::Timer,
+        RootKind::Lock,
+        RootKind::Disk,
+        RootKind::Memory,
+        RootKind::Stopped,
+        RootKind::Gpu,
+        RootKind::Unknown,
+    ];
+
+    /// The name used in reports and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            RootKind::Cpu => "cpu",
+            RootKind::Hog => "hog",
+            RootKind::Quota => "quota",
+            RootKind::Timer => "timer",
+            RootKind::Lock => "lock",
+            RootKind::Disk => "disk",
+            RootKind::Memory => "memory",
+            RootKind::Stopped => "stopped",
+            RootKind::Gpu => "gpu",
+            RootKind::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Activity {
+    Running,
+    /// Ready to run, with no CPU to run on.
+    Runnable,
+    #[default]
+    Waiting,
+    Stopped,
+}
+
+/// A thread, or a process alone. Its names come from the traced system.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Actor {
+    /// The thread group.
+    pub pid: u32,
+    pub process: String,
+    pub tid: Option<u32>,
+    pub thread: Option<String>,
+}
+
+/// One thread's part in a hitch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ChainLink {
+    pub actor: Actor,
+    pub activity: Activity,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// How much of that span it spent so.
+    pub duration_ns: u64,
+    /// Where it was, innermost first; empty if that is not known.
+    pub stack: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RootCause {
+    pub kind: RootKind,
+    pub actor: Option<Actor>,
+    pub function: Option<String>,
+    /// Innermost first. A frame with no symbol is `library+0xoffset`.
+    pub stack: Vec<String>,
+    /// How many samples show `stack`, or would have.
+    pub samples: u32,
+    /// Why names are missing, if any are.
+    pub shortfall: Option<String>,
+    /// The time that it explains.
+    pub duration_ns: u64,
+}
+
+/// Why the worst frame of a hitch was late.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// That of the hitch.
+    pub frame_id: u64,
+    pub root: RootCause,
+    /// From the late thread to the root; empty without a thread journal.
+    pub chain: Vec<ChainLink>,
+}
