@@ -41,6 +41,9 @@ pub struct Args {
     /// Load the module that runs timed jobs on the DRM scheduler
     #[arg(long)]
     gpu: bool,
+    /// Boot the root that has browsers, toolkits and players
+    #[arg(long)]
+    real_programs: bool,
     /// Boot so that the guest can suspend and wake
     #[arg(long)]
     suspendable: bool,
@@ -82,6 +85,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if args.suspendable {
         guest = guest.suspendable();
+    }
+    if args.real_programs {
+        guest = guest.real_programs();
     }
     if args.gpu {
         guest = guest.gpu();

@@ -13,8 +13,9 @@ use std::{env, thread};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use super::cache::Cache;
 use super::modules::Sources;
-use super::{Arch, Kernel, Output, runs_dir};
+use super::{Arch, Kernel, Output, root, runs_dir};
 use crate::host;
 
 const GUEST_FILES: [(&str, &str); 3] = [
@@ -28,6 +29,8 @@ const KERNEL_ARGS: &str = "quiet loglevel=3 panic=-1 mitigations=off nokaslr nor
     vt.global_cursor_default=0 modprobe.blacklist=bochs";
 /// The most that can go in or come out. The file is sparse.
 const EXCHANGE_BYTES: u64 = 1 << 30;
+/// Later than any file in the images, which caches would otherwise take for changed.
+const BOOT_DATE: &str = "2035-01-01T00:00:00";
 const CONCURRENT_GUESTS: u32 = 2;
 
 /// A guest to boot. Its script runs in bash with `-eu -o pipefail`, as root, in `/out`.
@@ -43,6 +46,7 @@ pub struct Guest {
     memory_megabytes: u32,
     systemd: bool,
     gpu: bool,
+    real_programs: bool,
     suspendable: bool,
     echo: bool,
     kernel_args: Vec<String>,
@@ -66,6 +70,7 @@ impl Guest {
             memory_megabytes: 1536,
             systemd: false,
             gpu: false,
+            real_programs: false,
             suspendable: false,
             echo: false,
             kernel_args: Vec::new(),
@@ -119,6 +124,12 @@ impl Guest {
     /// Loads `labgpu`, a render device with timeline sync objects and, from Linux 6.12, timed jobs.
     pub fn gpu(self) -> Guest {
         Guest { gpu: true, ..self }
+    }
+
+    /// Boots the root that has browsers, toolkits and players.
+    pub fn real_programs(mut self) -> Guest {
+        self.real_programs = true;
+        self
     }
 
     /// Boots the compressed kernel, which is slower. On waking a guest, QEMU would load the
@@ -198,7 +209,10 @@ impl Guest {
 
     fn boot(&self, script: &str) -> Result<Output> {
         let sources = Sources::fetch(self.kernel, self.arch)?;
-        let images = sources.images()?;
+        let mut images = sources.images()?;
+        if self.real_programs {
+            images.root = root::build_with_programs(&Cache::open()?)?;
+        }
         fs::create_dir_all(runs_dir())?;
         let scratch = tempfile::tempdir_in(runs_dir())?;
         let exchange = self.pack(scratch.path(), script, &sources)?;
@@ -212,6 +226,7 @@ impl Guest {
         qemu.arg("-kernel").arg(kernel);
         qemu.arg("-initrd").arg(&images.initramfs);
         self.configure(&mut qemu);
+        self.make_repeatable(&mut qemu)?;
 
         let slot = Slot::take();
         let folder = runs_dir().join(&self.name);
@@ -270,7 +285,10 @@ impl Guest {
         }
         let exchange = scratch.join("exchange");
         let mut tar = Command::new("tar");
-        tar.args(["--mode=a+rX", "-chf"]).arg(&exchange).arg(".");
+        tar.args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner"])
+            .args(["--mtime=2025-01-01 00:00Z", "--mode=a+rX", "-chf"])
+            .arg(&exchange)
+            .arg(".");
         host::output(tar.current_dir(&lab))?;
         let disk = File::options().write(true).open(&exchange)?;
         let fits = disk.metadata()?.len() < EXCHANGE_BYTES;
@@ -313,6 +331,21 @@ impl Guest {
             qemu.args(["-device", &format!("bochs-display,romfile=,{mode}")]);
         }
         qemu.args(&self.qemu_args);
+    }
+
+    /// Keeps the host's randomness and date out of the guest.
+    fn make_repeatable(&self, qemu: &mut Command) -> Result<()> {
+        let seed: u64 = match env::var("FRAMETRACE_LAB_SEED") {
+            Ok(text) => text.trim().parse().with_context(|| {
+                format!("FRAMETRACE_LAB_SEED is `{text}`: set it to a whole number")
+            })?,
+            Err(_) => 0,
+        };
+        // Virtual time stands still in a suspend, so an alarm on it would never ring.
+        let clock = if self.suspendable { "host" } else { "vm" };
+        qemu.args(["-seed", &seed.to_string()])
+            .args(["-rtc", &format!("base={BOOT_DATE},clock={clock}")]);
+        Ok(())
     }
 
     /// Runs QEMU and copies its console to `log`. Returns false if time ran out.

@@ -17,6 +17,9 @@ const DESKTOP_PACKAGES: &str = "weston sway seatd mutter kwin-wayland xwayland m
 const TRACING_PACKAGES: &str = "prometheus promtool trace-cmd linux-perf bpftrace bpftool strace";
 /// Kernel modules are compiled in this root, as the newest kernel's build tools need its libc.
 const COMPILER_PACKAGES: &str = "gcc make pahole libelf1t64 libssl3t64";
+const PROGRAM_PACKAGES: &str = "firefox-esr chromium qml-qt6 qt6-wayland qml6-module-qtquick \
+    qml6-module-qtquick-window qml6-module-qtqml-workerscript gtk-4-examples libgles2 mpv socat \
+    python3-pygame vulkan-tools mesa-vulkan-drivers make";
 
 /// Run in the new root. Services stay off, as each would cost every systemd boot its start-up.
 const CUSTOMISE: &str = "useradd --create-home --uid 1000 --groups video,render,input,sudo user \
@@ -44,13 +47,22 @@ pub fn build(cache: &Cache, arch: Arch) -> Result<PathBuf> {
         COMPILER_PACKAGES,
     ]
     .join(" ");
-    let name = format!("root-{}", arch.debian_name());
-    cache.entry(&name, &[&packages, CUSTOMISE], 6, |folder| {
+    build_native(cache, &format!("root-{}", arch.debian_name()), &packages)
+}
+
+/// The image of a second root, with browsers, toolkits and players in place of the tracing tools.
+pub fn build_with_programs(cache: &Cache) -> Result<PathBuf> {
+    let packages = [BASE_PACKAGES, DESKTOP_PACKAGES, PROGRAM_PACKAGES].join(" ");
+    Ok(build_native(cache, "programs-amd64", &packages)?.join("root.img"))
+}
+
+fn build_native(cache: &Cache, name: &str, packages: &str) -> Result<PathBuf> {
+    cache.entry(name, &[packages, CUSTOMISE], 6, |folder| {
         host::install_packages(&["mmdebstrap", "debian-archive-keyring", "e2fsprogs"])?;
         let tree = folder.join("tree");
-        let downloads = cache.downloads(&name)?;
+        let downloads = cache.downloads(name)?;
         eprintln!("Bootstrapping Debian trixie for the guest, as root; this takes some minutes");
-        bootstrap(arch, "apt", &packages, &downloads, &tree)?;
+        bootstrap(Arch::Amd64, "apt", packages, &downloads, &tree)?;
         let customise = ["sh", "-c", CUSTOMISE];
         host::output(host::as_root("chroot").arg(&tree).args(customise))?;
         make_image(&tree, &folder.join("root.img"), 256)?;
