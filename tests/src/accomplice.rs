@@ -1,4 +1,5 @@
-//! Someone else who makes a workload late: by hogging the CPU or the GPU, or by holding a fence.
+//! Someone else who makes a workload late: by hogging the CPU or the GPU, holding a fence or
+//! being slow to reply.
 
 use std::io::{IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -25,6 +26,8 @@ pub enum Job {
     FenceHolder,
     /// Occupy labgpu's ring
     GpuHog,
+    /// Spin before replying
+    Service,
 }
 
 impl Job {
@@ -33,6 +36,7 @@ impl Job {
             Job::Hog => "hog",
             Job::FenceHolder => "fence-holder",
             Job::GpuHog => "gpu-hog",
+            Job::Service => "service",
         }
     }
 }
@@ -76,7 +80,7 @@ impl Accomplice {
         self.child.as_ref().map_or(std::process::id(), Child::id)
     }
 
-    /// Returns once the job has begun, which for a CPU hog means once it is over.
+    /// Returns once the job has begun, which for a CPU hog or a service means once it is over.
     pub fn work_until(&mut self, end_ns: u64, buffer: Option<BorrowedFd>) -> Result<()> {
         let request = end_ns.to_ne_bytes();
         send_with_fd(self.socket.as_fd(), &request, buffer)?;
@@ -119,6 +123,14 @@ pub fn serve(job: Job, mut socket: UnixStream) -> Result<()> {
             socket.write_all(&[0])?;
             while let Some((end_ns, _)) = receive(&socket)? {
                 gpu.submit_job(end_ns.saturating_sub(now_ns()), None)?;
+                socket.write_all(&[0])?;
+            }
+            Ok(())
+        }
+        Job::Service => {
+            socket.write_all(&[0])?;
+            while let Some((end_ns, _)) = receive(&socket)? {
+                spin_until(end_ns);
                 socket.write_all(&[0])?;
             }
             Ok(())

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustix::event::poll;
 use rustix::time::{ClockId, clock_gettime};
 
 pub fn now_ns() -> u64 {
@@ -15,6 +16,15 @@ pub fn time_until(time_ns: u64) -> Duration {
 
 pub fn sleep_until(time_ns: u64) {
     std::thread::sleep(time_until(time_ns));
+}
+
+/// Waits as an event loop does when it has only a timer.
+pub fn rest_until(time_ns: u64) {
+    while now_ns() < time_ns {
+        let timeout = time_until(time_ns).try_into();
+        // Only a signal can make it fail, and the wait then goes on.
+        let _ = poll(&mut [], Some(&timeout.expect("a plan's times are short")));
+    }
 }
 
 /// Keeps the CPU busy. A no-op takes a virtual nanosecond, yet costs the emulator almost nothing.

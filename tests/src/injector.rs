@@ -9,7 +9,9 @@ use anyhow::{Context, Result};
 use crate::accomplice::{Accomplice, Job};
 use crate::clock::{now_ns, sleep_until, spin_until};
 use crate::device::{Device, SharedBuffer, export_fence, merge_fences};
+use crate::helper::{Helper, LOCK_HOLDER, WORKER};
 use crate::plan::{FaultKind, Step};
+use crate::truth::{Root, RootKind};
 
 const PUNCTUAL_FENCE_NS: u64 = 2_000_000;
 const SHORT_JOB_NS: u64 = 500_000;
@@ -18,6 +20,9 @@ const SHORT_JOB_NS: u64 = 500_000;
 #[derive(Default)]
 pub struct Injector {
     hog: Option<Accomplice>,
+    worker: Option<Helper>,
+    lock_holder: Option<Helper>,
+    service: Option<Accomplice>,
     gpu_hog: Option<Accomplice>,
     fence_holder: Option<Accomplice>,
     own_fences: Option<Accomplice>,
@@ -41,6 +46,15 @@ impl Injector {
         let mut injector = Injector::default();
         if has(&[Starve]) {
             injector.hog = Some(Accomplice::spawn(Job::Hog)?);
+        }
+        if has(&[FaultKind::Worker]) {
+            injector.worker = Some(Helper::spawn(WORKER, spin_until)?);
+        }
+        if has(&[FaultKind::Lock]) {
+            injector.lock_holder = Some(Helper::spawn(LOCK_HOLDER, sleep_until)?);
+        }
+        if has(&[FaultKind::Service]) {
+            injector.service = Some(Accomplice::spawn(Job::Service)?);
         }
         if has(&[Contention]) {
             injector.gpu_hog = Some(Accomplice::spawn(Job::GpuHog)?);
@@ -76,6 +90,9 @@ impl Injector {
         match kind {
             FaultKind::Spin => spin_until(end_ns),
             FaultKind::Sleep => sleep_until(end_ns),
+            FaultKind::Worker => ready(&mut self.worker)?.wait_until(end_ns)?,
+            FaultKind::Lock => ready(&mut self.lock_holder)?.wait_until(end_ns)?,
+            FaultKind::Service => ready(&mut self.service)?.work_until(end_ns, None)?,
             FaultKind::Starve => ready(&mut self.hog)?.work_until(end_ns, None)?,
             FaultKind::Disk => File::open("/dev/mapper/slow")?.read_exact(&mut [0; 512])?,
             FaultKind::OwnFence => self.own_fence(end_ns, buffer)?,
@@ -97,6 +114,37 @@ impl Injector {
             }
         }
         Ok(outcome)
+    }
+
+    /// Where each kind of fault that has been prepared begins, but for those of the GPU and disk.
+    pub fn roots(&self) -> Result<Vec<(FaultKind, Root)>> {
+        let own = |kind, thread: &str| Root {
+            kind,
+            pid: std::process::id(),
+            thread: thread.into(),
+        };
+        let name = rustix::thread::name()?.into_string()?;
+        let mut roots = vec![
+            (FaultKind::Spin, own(RootKind::Cpu, &name)),
+            (FaultKind::Sleep, own(RootKind::Timer, &name)),
+            (FaultKind::Worker, own(RootKind::Cpu, WORKER)),
+            (FaultKind::Lock, own(RootKind::Timer, LOCK_HOLDER)),
+        ];
+        for (fault, kind, job, process) in [
+            (
+                FaultKind::Service,
+                RootKind::Cpu,
+                Job::Service,
+                &self.service,
+            ),
+            (FaultKind::Starve, RootKind::Hog, Job::Hog, &self.hog),
+        ] {
+            if let Some(process) = process {
+                let (pid, thread) = (process.pid(), job.name().into());
+                roots.push((fault, Root { kind, pid, thread }));
+            }
+        }
+        Ok(roots)
     }
 
     pub fn own_fence(&mut self, end_ns: u64, buffer: Option<BorrowedFd>) -> Result<()> {

@@ -4,6 +4,7 @@
 pub mod accomplice;
 pub mod clock;
 pub mod device;
+pub mod helper;
 mod injector;
 pub mod kms;
 pub mod plan;

@@ -13,7 +13,8 @@ Steps:
   until=FILE        Draw healthy frames until the file exists
   FAULT=N           Draw one frame that is N refreshes late
   faults=N:FAULT,.. N seeded faults of 1 to 5 refreshes, with 7 to 12 healthy frames before each
-  pause=MS          Sleep with nothing to draw
+  pause=MS          Rest in poll with nothing to draw, as an event loop does
+  doze=MS           The same in nanosleep, which a kernel cannot tell from a stall
   busy=MS           Spin with nothing to draw
   section=NAME      Label the frames that follow
   mode=HZ           Change the display's mode (flipper)
@@ -30,6 +31,9 @@ Settings, which last until changed:
 
 Faults:
   spin, sleep       The workload itself is slow
+  worker            It waits for a thread of its own, which spins
+  lock              It waits for a mutex, whose holder sleeps
+  service           It waits for another program's reply, and that spins
   starve            A real-time process takes the CPU
   disk              The workload reads /dev/mapper/slow, for as long as that takes
   own-fence         Its own vgem fence on the buffer is late
@@ -44,6 +48,9 @@ Faults:
 pub enum FaultKind {
     Spin,
     Sleep,
+    Worker,
+    Lock,
+    Service,
     Starve,
     Disk,
     OwnFence,
@@ -70,6 +77,7 @@ pub enum Step {
     Until(PathBuf),
     Fault(Fault),
     Pause { duration_ns: u64 },
+    Doze { duration_ns: u64 },
     Busy { duration_ns: u64 },
     Section(String),
     Mode { refresh_hz: f64 },
@@ -110,6 +118,9 @@ fn parse_word(word: &str, random: &mut fastrand::Rng, steps: &mut Vec<Step>) -> 
             refresh_hz: value.parse()?,
         },
         "pause" => Step::Pause {
+            duration_ns: random.u64(span(value)?),
+        },
+        "doze" => Step::Doze {
             duration_ns: random.u64(span(value)?),
         },
         "busy" => Step::Busy {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, bail};
 
 use crate::accomplice::set_process_name;
-use crate::clock::{now_ns, sleep_until, spin_until};
+use crate::clock::{now_ns, rest_until, sleep_until, spin_until};
 use crate::injector::Injector;
 use crate::plan::{self, Fault, Span, Step};
 use crate::truth::{self, Frame, Injected, Shown, Truth};
@@ -84,7 +84,8 @@ pub fn play<S: Screen>(
     let stopped = player.stopped();
     if let Some(path) = &args.truth {
         let (pid, frames) = (std::process::id(), player.frames);
-        truth::write(path, &Truth { pid, frames })?;
+        let roots = player.injector.roots()?;
+        truth::write(path, &Truth { pid, frames, roots })?;
     }
     if stopped { Ok(()) } else { outcome }
 }
@@ -132,7 +133,8 @@ impl<S: Screen> Player<S> {
                 }
             }
             Step::Fault(fault) => self.frame(Some(*fault))?,
-            Step::Pause { duration_ns } => sleep_until(self.begin_break()? + duration_ns),
+            Step::Pause { duration_ns } => rest_until(self.begin_break()? + duration_ns),
+            Step::Doze { duration_ns } => sleep_until(self.begin_break()? + duration_ns),
             Step::Busy { duration_ns } => spin_until(self.begin_break()? + duration_ns),
             Step::Mode { refresh_hz } => {
                 self.begin_break()?;

@@ -11,6 +11,28 @@ use crate::plan::FaultKind;
 pub struct Truth {
     pub pid: u32,
     pub frames: Vec<Frame>,
+    #[serde(default)]
+    pub roots: Vec<(FaultKind, Root)>,
+}
+
+/// The thread at which a fault began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Root {
+    pub kind: RootKind,
+    pub pid: u32,
+    pub thread: String,
+}
+
+/// What that thread did.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RootKind {
+    Cpu,
+    Hog,
+    Timer,
+    Stopped,
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -86,6 +108,7 @@ impl Truth {
         Truth {
             pid: self.pid,
             frames: frames.cloned().collect(),
+            roots: self.roots.clone(),
         }
     }
 }

@@ -39,8 +39,8 @@ fn around(time_ns: u64) -> RangeInclusive<u64> {
 fn cause_of(fault: FaultKind) -> Cause {
     use FaultKind::*;
     match fault {
-        Spin => Cause::Cpu,
-        Sleep | Disk => Cause::Blocked,
+        Spin | Worker => Cause::Cpu,
+        Sleep | Lock | Service | Disk => Cause::Blocked,
         Starve => Cause::Starved,
         OwnFence | Implicit | Explicit | Array | Chain | Job => Cause::Gpu,
         Contention => Cause::GpuContention,

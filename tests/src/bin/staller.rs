@@ -20,6 +20,9 @@ struct Args {
     /// How often to starve it, and everything else that is not real-time
     #[arg(long, default_value_t = 0)]
     starvations: u32,
+    /// Further stops, one of each of these lengths, with time to recover before each
+    #[arg(long, value_name = "MS,..", value_delimiter = ',')]
+    lengths: Vec<u64>,
     #[arg(long, default_value_t = 1)]
     seed: u64,
     #[arg(long, value_name = "FILE")]
@@ -32,11 +35,20 @@ fn main() -> Result<()> {
     let mut random = fastrand::Rng::with_seed(args.seed);
     let mut stalls = Vec::new();
     become_real_time()?;
-    for index in 0..args.stops + args.starvations {
-        sleep_until(now_ns() + random.u64(200 * MILLISECOND_NS..300 * MILLISECOND_NS));
-        let (start_ns, starved) = (now_ns(), index >= args.stops);
+    let seeded = (0..args.stops + args.starvations).map(|index| (index >= args.stops, None));
+    let listed = args
+        .lengths
+        .iter()
+        .map(|length| (false, Some(length * MILLISECOND_NS)));
+    for (starved, length_ns) in seeded.chain(listed) {
+        let recovery_ns = length_ns.map_or(0, |_| 400 * MILLISECOND_NS);
+        sleep_until(
+            now_ns() + recovery_ns + random.u64(200 * MILLISECOND_NS..300 * MILLISECOND_NS),
+        );
+        let start_ns = now_ns();
         // Under Sway, a stall of up to three refreshes may cost no frame.
-        let end_ns = start_ns + random.u64(55 * MILLISECOND_NS..100 * MILLISECOND_NS);
+        let end_ns = start_ns
+            + length_ns.unwrap_or_else(|| random.u64(55 * MILLISECOND_NS..100 * MILLISECOND_NS));
         if starved {
             spin_until(end_ns);
         } else {
