@@ -1,10 +1,11 @@
-//! The manual is true: its links lead somewhere, and its commands work.
+//! The manual's commands work.
 
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
 
 use xtask::host::workspace;
 use xtask::lab::{Guest, Kernel};
+
+use crate::pages::pages;
 
 /// What a page's commands trace with. Installing and building have scenarios of their own.
 const TRACERS: [&str; 3] = ["frametrace", "trace-cmd", "perf"];
@@ -27,18 +28,6 @@ run() {
     echo "$status $2" >>/out/statuses.txt
 }
 "#;
-
-fn pages() -> Vec<(PathBuf, String)> {
-    let docs = std::fs::read_dir(workspace().join("docs")).unwrap();
-    let mut paths: Vec<_> = docs.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
-    paths.push(workspace().join("README.md"));
-    paths.sort();
-    paths
-        .into_iter()
-        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
-        .collect()
-}
 
 /// The lines of the page's shell blocks that run a tracer, without `sudo` or the program's folder.
 fn commands(page: &str) -> Vec<&str> {
@@ -63,30 +52,6 @@ fn commands(page: &str) -> Vec<&str> {
                 .any(|tracer| line.split(' ').next() == Some(tracer))
         })
         .collect()
-}
-
-#[test]
-fn every_link_leads_to_a_file_and_every_page_is_linked() {
-    let readme = std::fs::read_to_string(workspace().join("README.md")).unwrap();
-    for (path, page) in pages() {
-        let targets = page
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
-            let folder = path.parent().unwrap_or(Path::new("."));
-            assert!(
-                folder.join(target).exists(),
-                "{} links to {target}",
-                path.display()
-            );
-        }
-        let name = path.file_name().unwrap().to_string_lossy();
-        assert!(
-            name == "README.md" || readme.contains(&format!("(docs/{name})")),
-            "the README leaves out {name}"
-        );
-    }
 }
 
 #[test]

@@ -1,14 +1,27 @@
 //! The lab's scenarios. Each boots a guest, and judges frametrace by a workload's own account.
 
-mod agent;
+mod agent {
+    #[allow(dead_code, reason = "the host's tests use the rest")]
+    mod device;
+    mod fleet;
+    mod live;
+    mod promtool;
+    #[allow(dead_code, reason = "the host's tests use the rest")]
+    mod running;
+    mod week;
+}
 mod attach;
 mod bad_input;
+mod booted;
 mod docs;
 mod ftrace;
 mod input;
 mod load;
 mod packaging;
+mod pages;
 mod privacy;
 mod support;
 mod top;
 mod verdicts;
+
+use booted as runs;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{bench, demo, dist, fuzz, lab, probes, scorecard, test};
+use xtask::{bench, corpus, demo, dist, fuzz, lab, probes, release, scorecard, test};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -14,10 +14,14 @@ enum Task {
     Test,
     /// Compare frametrace's verdicts with the truth in every scenario
     Scorecard(scorecard::Args),
+    /// Keep runs of the lab in tests/corpus, where `cargo test` scores them
+    Corpus(corpus::Args),
     /// Run a shell script in a lab guest
     Lab(lab::cli::Args),
     /// Build the eBPF probes, or check that the committed ones are fresh
     Probes(probes::Args),
+    /// Check that every release's API, flags, fields, metrics, keys and recordings still hold
+    Release(release::Args),
     /// Measure what tracing and replay cost
     Bench(bench::Args),
     /// Fuzz the parsers and the engine
@@ -31,8 +35,10 @@ fn main() -> ExitCode {
         Task::Demo => demo::run(),
         Task::Test => test::run(),
         Task::Scorecard(args) => scorecard::run(&args),
+        Task::Corpus(args) => corpus::run(&args),
         Task::Lab(args) => lab::cli::run(&args),
         Task::Probes(args) => probes::run(&args),
+        Task::Release(args) => release::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Dist(args) => dist::run(&args),

@@ -1,11 +1,15 @@
 //! `cargo xtask scorecard`: how frametrace's verdicts compare with what the workloads did.
 
+mod sessions;
+
 use std::fmt::Write as _;
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+
+pub use sessions::Session;
 
 use crate::{host, lab, test};
 
@@ -61,6 +65,12 @@ pub enum Score {
         calm: Agreement,
         near_faults: Agreement,
     },
+    /// How many faults were followed to the right kind, process and thread.
+    Roots {
+        faults: u32,
+        rooted: u32,
+    },
+    Session(Session),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -83,7 +93,12 @@ pub fn record(scenario: &str, kernel: lab::Kernel, score: Score) -> Result<()> {
         kernel: kernel.to_string(),
         score,
     };
-    let path = scores_dir().join(format!("{name}-{kernel}.json"));
+    let table = if matches!(score, Score::Roots { .. }) {
+        "-roots"
+    } else {
+        ""
+    };
+    let path = scores_dir().join(format!("{name}-{kernel}{table}.json"));
     Ok(fs::write(path, serde_json::to_vec(&row)?)?)
 }
 
@@ -98,8 +113,10 @@ pub fn run(args: &Args) -> Result<()> {
     let mut passed = true;
     if !args.last {
         forget_scores()?;
-        let mut scenarios = test::scenarios("verdicts::");
-        passed = scenarios.stdout(std::io::stderr()).status()?.success();
+        for (target, filter) in [("lab", "verdicts::"), ("programs", "")] {
+            let mut scenarios = test::scenarios(target, filter);
+            passed &= scenarios.stdout(std::io::stderr()).status()?.success();
+        }
     }
     let mut rows = Vec::new();
     for file in fs::read_dir(scores_dir()).context("no scenario has been scored")? {
@@ -128,6 +145,19 @@ fn tables(mut rows: Vec<Row>) -> String {
         "\n## Inferred flips\n\n| Compositor and client | Kernels | Away from faults | Near faults |\n\
          |---|---|--:|--:|\n",
     );
+    let mut roots = String::from(
+        "\n## Root causes\n\n| Scenario | Kernel | Faults | Root |\n|---|---|--:|--:|\n",
+    );
+    let mut sessions = Vec::new();
+    rows.retain(|row| {
+        let start = format!("| {} | {} |", row.scenario, row.kernel);
+        match row.score {
+            Score::Roots { faults, rooted } => roots += &format!("{start} {faults} | {rooted} |\n"),
+            Score::Session(session) => sessions.push((start, session)),
+            Score::Hitches(_) | Score::Inference { .. } => return true,
+        }
+        false
+    });
     for runs in rows.chunk_by(|a, b| a.scenario == b.scenario) {
         let kernels: Vec<_> = runs.iter().map(|run| run.kernel.as_str()).collect();
         let start = format!("| {} | {} |", runs[0].scenario, kernels.join(", "));
@@ -150,9 +180,10 @@ fn tables(mut rows: Vec<Row>) -> String {
                     .map(|part| format!("{:.2}% of {}", part.percent(), part.frames));
                 writeln!(inference, "{start} {calm} | {near} |")
             }
+            Score::Roots { .. } | Score::Session(_) => Ok(()),
         };
     }
-    hitches + &inference
+    hitches + &inference + &roots + &sessions::tables(&sessions)
 }
 
 fn add(mut sum: Score, more: Score) -> Score {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::{host, lab, probes, scorecard};
+use crate::{host, lab, probes, release, scorecard};
 
 /// What the tests run on the host. The lab and the probe build install their own tools.
 const HOST_PACKAGES: &[&str] = &[
@@ -21,6 +21,9 @@ const HOST_PACKAGES: &[&str] = &[
 /// Most of these wait, for one of the two guests that may run or for a boot that they share.
 const SCENARIO_THREADS: &str = "--test-threads=256";
 
+/// The test targets that boot guests. The second takes too long for every run, so the scorecard has it.
+const GUEST_TARGETS: [&str; 2] = ["lab", "programs"];
+
 type Check = fn() -> Result<()>;
 
 pub fn run() -> Result<()> {
@@ -32,13 +35,15 @@ pub fn run() -> Result<()> {
     // Building the images mostly waits, so it goes on meanwhile. The lab's own check then picks up
     // where this has got to, and reports any failure.
     let images = std::thread::spawn(lab::prepare);
-    let checks: [(&str, Check); 7] = [
+    let checks: [(&str, Check); 9] = [
         ("format", format),
         ("clippy", clippy),
         ("shell scripts", shell_scripts),
         ("kernel module", kernel_module),
         ("probes", probes),
-        ("unit tests", unit_tests),
+        ("releases", || release::run(&release::Args::default())),
+        ("cargo test", plain_tests),
+        ("tests with outside tools", tests_with_tools),
         ("lab", lab_scenarios),
     ];
     let mut failed = Vec::new();
@@ -77,16 +82,17 @@ fn format() -> Result<()> {
 }
 
 fn clippy() -> Result<()> {
-    let everything = ["clippy", "--workspace", "--all-targets", "--locked"];
-    host::run(
-        host::cargo()
-            .args(everything)
-            .args(["--", "-D", "warnings"]),
-    )
+    let mut cargo = host::cargo();
+    cargo.args(["clippy", "--workspace", "--locked"]);
+    cargo.args(["--lib", "--bins", "--examples", "--test=*"]);
+    host::run(cargo.args(["--", "-D", "warnings"]))?;
+    // That has not seen the unit tests.
+    let rest = ["clippy", "--workspace", "--all-targets", "--locked"];
+    host::run(host::cargo().args(rest).args(["--", "-D", "warnings"]))
 }
 
 fn shell_scripts() -> Result<()> {
-    let check = "shellcheck .ci/run xtask/guest/*.sh";
+    let check = "shellcheck .ci/run xtask/*.sh xtask/guest/*.sh tests/programs/*.sh";
     let mut shell = Command::new("sh");
     host::run(shell.args(["-c", check]).current_dir(host::workspace()))
 }
@@ -108,9 +114,22 @@ fn probes() -> Result<()> {
     probes::clippy()
 }
 
-/// Leaves out the lab by target. Leaving out its package would change the features of shared
-/// dependencies, and so build everything a second time.
-fn unit_tests() -> Result<()> {
+fn plain_tests() -> Result<()> {
+    host::run(host::cargo().args(["test", "--workspace", "--no-fail-fast"]))
+}
+
+fn tests_with_tools() -> Result<()> {
+    let mut targets = targets_left_out()?;
+    targets.retain(|name| !GUEST_TARGETS.contains(&name.as_str()));
+    let mut cargo = host::cargo();
+    // Naming a package instead would change the features of shared dependencies, and so build
+    // everything a second time.
+    cargo.args(["test", "--workspace", "--no-fail-fast"]);
+    host::run(cargo.args(targets.iter().map(|name| format!("--test={name}"))))
+}
+
+/// The test targets with `test = false`, which plain `cargo test` and `--all-targets` leave out.
+fn targets_left_out() -> Result<Vec<String>> {
     #[derive(Deserialize)]
     struct Metadata {
         packages: Vec<Package>,
@@ -123,35 +142,26 @@ fn unit_tests() -> Result<()> {
     struct Target {
         name: String,
         kind: Vec<String>,
+        test: bool,
     }
 
     let query = ["metadata", "--no-deps", "--format-version=1"];
     let metadata: Metadata = serde_json::from_str(&host::output(host::cargo().args(query))?)?;
-    let mut cargo = host::cargo();
-    cargo.args(["test", "--workspace", "--no-fail-fast", "--lib", "--bins"]);
-    for target in metadata
-        .packages
-        .iter()
-        .flat_map(|package| &package.targets)
-    {
-        if target.kind == ["test"] && target.name != "lab" {
-            cargo.args(["--test", &target.name]);
-        }
-    }
-    host::run(&mut cargo)?;
-    host::run(host::cargo().args(["test", "--workspace", "--doc"]))
+    let targets = metadata.packages.into_iter().flat_map(|it| it.targets);
+    let left_out = targets.filter(|target| target.kind == ["test"] && !target.test);
+    Ok(left_out.map(|target| target.name).collect())
 }
 
 fn lab_scenarios() -> Result<()> {
     lab::prepare()?;
     scorecard::forget_scores()?;
-    host::run(&mut scenarios(""))
+    host::run(&mut scenarios("lab", ""))
 }
 
-/// The command that runs the lab scenarios whose names contain `filter`.
-pub(crate) fn scenarios(filter: &str) -> Command {
+/// The command that runs a target's scenarios whose names contain `filter`.
+pub(crate) fn scenarios(target: &str, filter: &str) -> Command {
     let mut cargo = host::cargo();
-    cargo.args(["test", "--workspace", "--test", "lab", "--"]);
+    cargo.args(["test", "--workspace", "--test", target, "--"]);
     cargo.args([filter, SCENARIO_THREADS]);
     cargo
 }

@@ -11,8 +11,6 @@ mod limits;
 mod report;
 #[path = "../support/mod.rs"]
 mod support;
-mod timestats;
-mod top;
 
 use harness::*;
 use support::shared;

@@ -2,24 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 use xtask::host;
 
 use super::device::{DISPLAY, Device, Fault};
-use super::running::{Agent, Scrape, Server, deployed, frametrace, report_on, wait_until};
-
-fn promtool() -> Command {
-    Command::new(xtask::lab::prometheus::binaries().unwrap().join("promtool"))
-}
-
-fn check_with_promtool(agent: &Agent) {
-    fs::write(agent.path("metrics.txt"), agent.metrics().0).unwrap();
-    let metrics = File::open(agent.path("metrics.txt")).unwrap();
-    host::output(promtool().args(["check", "metrics"]).stdin(metrics)).unwrap();
-}
+use super::running::{Agent, Scrape, Server, frametrace, report_on, wait_until};
 
 fn replay(file: &str, flags: &[&str], folder: TempDir) -> Server {
     let mut agent = frametrace();
@@ -116,7 +105,6 @@ fn names_types_and_labels_are_those_of_the_snapshot_and_the_manual() {
         .idle(120);
     agent.device().launch("browser").scroll(60).lose(7).idle(60);
     agent.finish_replay();
-    check_with_promtool(&agent);
 
     let metrics = agent.metrics();
     assert_eq!(metrics.count("lost_events_total", ""), 7);
@@ -142,16 +130,6 @@ fn names_types_and_labels_are_those_of_the_snapshot_and_the_manual() {
 }
 
 #[test]
-fn promtool_passes_the_rules_and_the_configs() {
-    let run = |arguments: &[&str]| {
-        let folder = deployed("prometheus");
-        host::output(promtool().args(arguments).current_dir(folder)).unwrap()
-    };
-    assert!(run(&["test", "rules", "rules.test.yml"]).contains("SUCCESS"));
-    assert!(run(&["check", "config", "scrape.yml", "push.yml"]).contains("rules found"));
-}
-
-#[test]
 fn hostile_process_names_stay_text() {
     let mut agent = Agent::start("");
     let names = [
@@ -165,7 +143,6 @@ fn hostile_process_names_stay_text() {
         agent.device().launch(name).smooth(10).exit().idle(60);
     }
     agent.finish_replay();
-    check_with_promtool(&agent);
     let metrics = agent.metrics();
     for label in [r#""a\"} 1\nevil 2""#, r#""back\\slash""#, "[2J", "byte"] {
         assert_eq!(metrics.count("process_frames_total", label), 10, "{label}");

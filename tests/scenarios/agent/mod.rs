@@ -1,12 +1,12 @@
-//! The agent. Only `live` needs a guest: the rest replay made-up devices on the host's loopback.
+//! The agent, replaying made-up devices on the host's loopback. The files here that need a guest
+//! or Prometheus belong to the `lab` target.
 
+#[allow(dead_code, reason = "the lab's tests use the rest")]
 mod device;
-mod fleet;
 mod flight;
-mod live;
 mod metrics;
 mod reporter;
 mod requests;
+#[allow(dead_code, reason = "the lab's tests use the rest")]
 mod running;
 mod settings;
-mod week;

@@ -1,6 +1,8 @@
 //! A recording from a guest, reported on by the host's build of frametrace.
 
+use std::collections::BTreeMap;
 use std::process::Command;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use frametrace::model::{FrameKind, Link};
 use frametrace::stats::Report;
@@ -20,7 +22,7 @@ pub struct FrameLine {
     pub post_ns: Option<u64>,
     pub present_ns: Option<u64>,
     pub link: Option<Link>,
-    pub phases_ns: Option<std::collections::BTreeMap<String, u64>>,
+    pub phases_ns: Option<BTreeMap<String, u64>>,
 }
 
 pub struct Recording {
@@ -41,10 +43,19 @@ impl Recording {
         self.run.json(&format!("{name}.json")).unwrap()
     }
 
+    /// Each report is made once, however many tests read it.
     pub fn text(&self, flags: &[&str]) -> String {
+        static REPORTS: Mutex<BTreeMap<String, Arc<OnceLock<String>>>> =
+            Mutex::new(BTreeMap::new());
+
         let mut frametrace = Command::new(lab::binary("frametrace").unwrap());
         let file = self.run.path(&format!("{}.ftr", self.name));
-        host::output(frametrace.arg("report").arg(file).args(flags)).unwrap()
+        frametrace.arg("report").arg(file).args(flags);
+        let key = format!("{frametrace:?}");
+        let report = REPORTS.lock().unwrap().entry(key).or_default().clone();
+        report
+            .get_or_init(|| host::output(&mut frametrace).unwrap())
+            .clone()
     }
 
     pub fn report(&self, flags: &[&str]) -> Report {

@@ -7,9 +7,10 @@ use frametrace::stats::Report;
 use frametrace::stats::report::{HitchReport, ProcessReport};
 use frametrace_tests::plan::FaultKind;
 use frametrace_tests::truth::{Late, Stalls, Truth};
-use xtask::scorecard::{self, Agreement, Hitches, Score};
+use xtask::scorecard::{Agreement, Hitches, Score};
 
 use super::{FrameLine, Recording, TOLERANCE_NS};
+use crate::runs::record_score;
 
 /// A hitch that really happened.
 #[derive(Clone, Debug)]
@@ -177,7 +178,7 @@ impl Expectation {
     /// Compares with the recording's report, and enters the result in the scorecard.
     pub fn score(&self, scenario: &str, recording: &Recording) -> Comparison {
         let comparison = self.compare(&recording.report(&[]).hitches);
-        scorecard::record(scenario, recording.kernel, Score::Hitches(comparison.tally)).unwrap();
+        record_score(scenario, recording.kernel, Score::Hitches(comparison.tally));
         comparison
     }
 }
@@ -299,6 +300,6 @@ pub fn inference(scenario: &str, recording: &Recording, truth: &Truth) -> [Agree
     }
     let [calm, near_faults] = agreements;
     let score = Score::Inference { calm, near_faults };
-    scorecard::record(scenario, recording.kernel, score).unwrap();
+    record_score(scenario, recording.kernel, score);
     agreements
 }

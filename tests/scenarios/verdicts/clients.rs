@@ -7,7 +7,7 @@ use xtask::lab::{Guest, Kernel};
 use super::compositors::Compositor::{KWin, Mutter, Sway, Weston};
 use super::compositors::{Desktop, recording};
 use crate::support::score::{Expectation, pair, process, same_present};
-use crate::support::{Recording, assert_says, shared_run, test_each};
+use crate::support::{Recording, assert_says, shared_run, test_each, test_once};
 
 pub const SCRIPT: &str = r#"
 plan='frames=20 faults=4:spin,sleep frames=10'
@@ -153,7 +153,13 @@ fn a_hostile_client_costs_only_its_own_figures(desktop: Desktop) {
     expectation.compare(&hitches).assert_found(10, 100);
 }
 
-#[test]
+test_once!(
+    late_dma_buf_fences_name_their_owner,
+    a_clients_gpu_jobs_and_their_rival_are_named,
+    identity_survives_pid_reuse_and_short_lives,
+    an_x11_clients_stall_is_seen_under_xwayland,
+);
+
 fn late_dma_buf_fences_name_their_owner() {
     let recording = recording((KWin, Kernel::Newest), "fences");
     let [fenced, beside] = ["fenced", "beside"].map(|name| recording.truth(name));
@@ -162,7 +168,6 @@ fn late_dma_buf_fences_name_their_owner() {
     comparison.assert_found(27, 99);
 }
 
-#[test]
 fn a_clients_gpu_jobs_and_their_rival_are_named() {
     let recording = recording((KWin, Kernel::Newest), "ring");
     let [queued, beside] = ["queued", "beside"].map(|name| recording.truth(name));
@@ -171,7 +176,6 @@ fn a_clients_gpu_jobs_and_their_rival_are_named() {
     expectation.score(scenario, &recording).assert_found(10, 99);
 }
 
-#[test]
 fn identity_survives_pid_reuse_and_short_lives() {
     let recording = recording((Mutter, Kernel::Newest), "identity");
     let report = recording.report(&[]);
@@ -199,7 +203,6 @@ fn identity_survives_pid_reuse_and_short_lives() {
     assert_eq!(scoped.app.as_deref(), Some("org.example.Game"));
 }
 
-#[test]
 fn an_x11_clients_stall_is_seen_under_xwayland() {
     let run = shared_run(&Guest::new("xwayland", Kernel::V6_12), XWAYLAND_SCRIPT);
     let recording = Recording::new(run, Kernel::V6_12, "gears");

@@ -5,7 +5,7 @@ use frametrace::model::{Cause, Evidence};
 use xtask::lab::{Guest, Kernel};
 
 use crate::support::score::{Expectation, process};
-use crate::support::{Recording, shared_run};
+use crate::support::{Recording, shared_run, test_once};
 
 const SCRIPT: &str = r#"
 play() {
@@ -45,7 +45,13 @@ fn assert_only_guesses(name: &str, scenario: &str, gaps: usize) -> Recording {
     recording
 }
 
-#[test]
+test_once!(
+    short_pauses_between_animations_are_at_worst_guesses_that_a_flag_settles,
+    a_busy_app_with_nothing_to_draw_is_at_worst_a_guess,
+    a_two_second_stall_on_disk_is_a_freeze,
+    an_erratic_game_is_blamed_only_for_frames_that_were_held,
+);
+
 fn short_pauses_between_animations_are_at_worst_guesses_that_a_flag_settles() {
     let scenario = "Hard: 20 pauses of 100 to 250 ms between animations";
     let recording = assert_only_guesses("pauses", scenario, 20);
@@ -53,7 +59,6 @@ fn short_pauses_between_animations_are_at_worst_guesses_that_a_flag_settles() {
     Expectation::default().compare(&hitches).assert_exact(0);
 }
 
-#[test]
 fn a_busy_app_with_nothing_to_draw_is_at_worst_a_guess() {
     assert_only_guesses(
         "busy",
@@ -62,7 +67,6 @@ fn a_busy_app_with_nothing_to_draw_is_at_worst_a_guess() {
     );
 }
 
-#[test]
 fn a_two_second_stall_on_disk_is_a_freeze() {
     let recording = recording("disk");
     let expectation = Expectation::faults(&[&recording.truth("disk")]);
@@ -72,7 +76,6 @@ fn a_two_second_stall_on_disk_is_a_freeze() {
     assert!(recording.report(&[]).hitches[0].freeze);
 }
 
-#[test]
 fn an_erratic_game_is_blamed_only_for_frames_that_were_held() {
     let recording = recording("erratic");
     let truth = recording.truth("erratic");

@@ -7,7 +7,7 @@ use xtask::lab::{Guest, Kernel};
 use xtask::scorecard::Hitches;
 
 use crate::support::score::{Expectation, pair, process, same_present};
-use crate::support::{Recording, assert_near, assert_says, shared_run, test_each};
+use crate::support::{Recording, assert_near, assert_says, shared_run, test_each, test_once};
 
 const SCRIPT: &str = r#"
 modprobe vgem
@@ -64,14 +64,14 @@ test_each!(
     present_times_match_the_workloads_own,
     modes_power_and_idle_interrupts_invent_no_miss,
     two_devices_with_a_crtc_0_stay_apart,
-    a_replay_equals_the_live_report,
 );
 test_each!(
     [linux_6_12 = Kernel::V6_12, newest = Kernel::Newest]:
     gpu_jobs_and_contention_name_their_process,
 );
 
-#[test]
+test_once!(the_scorer_notices_each_kind_of_error,);
+
 fn the_scorer_notices_each_kind_of_error() {
     let recording = recording(Kernel::V6_12, "legacy");
     let mut hitches = recording.report(&[]).hitches;
@@ -203,18 +203,6 @@ fn two_devices_with_a_crtc_0_stay_apart(kernel: Kernel) {
         assert_flips_match(&recording, truth, card);
         let display = report.displays.iter().find(|d| d.name.starts_with(card));
         assert_eq!(display.unwrap().hitches, Some(8));
-    }
-}
-
-fn a_replay_equals_the_live_report(kernel: Kernel) {
-    let run = recording(kernel, "clean").run;
-    for (live, replay) in [
-        ("clean.live.txt", "clean.replay.txt"),
-        ("faults.live.json", "faults.replay.json"),
-    ] {
-        let text = run.text(live).unwrap();
-        assert_says(&text, "flipper");
-        assert!(text == run.text(replay).unwrap(), "{live} is not {replay}");
     }
 }
 

@@ -7,4 +7,5 @@ mod demo;
 mod disruptions;
 mod hard_cases;
 mod kms;
+mod replay;
 mod situations;

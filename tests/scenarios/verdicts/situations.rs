@@ -11,7 +11,7 @@ use xtask::lab::{self, Guest, Kernel};
 
 use super::compositors::compositor_pid;
 use crate::support::score::{Expectation, process};
-use crate::support::{Recording, assert_near, assert_says, shared_run};
+use crate::support::{Recording, assert_near, assert_says, shared_run, test_once};
 
 const KERNEL: Kernel = Kernel::V6_12;
 
@@ -106,7 +106,27 @@ fn exact_report(name: &str, scenario: &str, faults: u32) -> (Report, String) {
     (recording.report(&[]), recording.text(&[]))
 }
 
-#[test]
+test_once!(
+    half_rate_forced_by_late_fences_is_one_long_hitch,
+    a_deliberate_half_rate_is_no_hitch_unless_more_is_expected,
+    misses_after_idle_are_noted_and_the_pauses_are_not_counted,
+    work_that_spans_two_refreshes_is_smooth_with_extra_latency,
+    a_self_limited_game_drifts_through_the_deadline_and_the_gpu_is_innocent,
+    trouble_that_begins_late_has_its_onset_reported,
+    film_is_named_and_only_its_breaks_count,
+    a_long_hold_in_a_film_mode_is_one_missed_refresh,
+    a_cure_shows_in_figures_taken_before_and_after_with_no_overlay,
+    each_display_keeps_its_own_rate,
+    deadline_margins_are_given_as_a_distribution,
+    a_compositor_that_starts_too_late_is_blamed_and_its_punctual_client_is_not,
+    a_flawless_run_promises_nothing_about_the_panel,
+    evenly_spaced_hitches_are_reported_with_their_period,
+    a_commit_that_hangs_is_reported_while_it_hangs,
+    one_frame_a_second_is_wrong_only_if_the_operator_says_so,
+    a_crawling_app_does_not_hide_behind_a_smooth_display,
+    a_driver_with_no_vblank_gives_cannot_see,
+);
+
 fn half_rate_forced_by_late_fences_is_one_long_hitch() {
     let recording = recording("forced-half");
     let expectation = Expectation::overload(&recording.truth("forced-half"), Cause::Gpu);
@@ -123,7 +143,6 @@ fn half_rate_forced_by_late_fences_is_one_long_hitch() {
     assert_says(&recording.text(&[]), "sustained half rate");
 }
 
-#[test]
 fn a_deliberate_half_rate_is_no_hitch_unless_more_is_expected() {
     let (_, text) = exact_report("chosen-half", "Content: a deliberate half rate", 0);
     assert_says(&text, "intent unknown");
@@ -132,7 +151,6 @@ fn a_deliberate_half_rate_is_no_hitch_unless_more_is_expected() {
     assert_near(missed as f64, 215.0, 2.0);
 }
 
-#[test]
 fn misses_after_idle_are_noted_and_the_pauses_are_not_counted() {
     let (report, text) = exact_report("after-idle", "Content: slow frames after idle", 5);
     assert_eq!(report.displays[0].figures.missed_vsyncs, Some(10));
@@ -140,7 +158,6 @@ fn misses_after_idle_are_noted_and_the_pauses_are_not_counted() {
     assert_says(&text, "follow idle periods");
 }
 
-#[test]
 fn work_that_spans_two_refreshes_is_smooth_with_extra_latency() {
     let (_, text) = exact_report("pipelined", "Content: two frames in flight", 0);
     assert!(
@@ -152,7 +169,6 @@ fn work_that_spans_two_refreshes_is_smooth_with_extra_latency() {
     assert_says(&text, "smooth, with extra latency");
 }
 
-#[test]
 fn a_self_limited_game_drifts_through_the_deadline_and_the_gpu_is_innocent() {
     let recording = recording("drift");
     let truth = recording.truth("drift");
@@ -171,7 +187,6 @@ fn a_self_limited_game_drifts_through_the_deadline_and_the_gpu_is_innocent() {
     assert_says(&text, "shrinking margin");
 }
 
-#[test]
 fn trouble_that_begins_late_has_its_onset_reported() {
     let (report, _) = exact_report("onset", "Content: trouble that begins after 15 s", 12);
     assert!(report.hitches.iter().all(|h| h.stage == Stage::NoBuffer));
@@ -187,7 +202,6 @@ fn trouble_that_begins_late_has_its_onset_reported() {
     assert_near(onset.expect("no onset"), real_seconds, 0.2);
 }
 
-#[test]
 fn film_is_named_and_only_its_breaks_count() {
     let (report, text) = exact_report("film", "Content: 23.976 fps at 60 Hz", 0);
     assert_eq!(report.displays[0].figures.missed_vsyncs, Some(0));
@@ -198,14 +212,12 @@ fn film_is_named_and_only_its_breaks_count() {
     assert_near(figures.cadences[0].fps.unwrap(), 24.0, 0.05);
 }
 
-#[test]
 fn a_long_hold_in_a_film_mode_is_one_missed_refresh() {
     let (report, text) = exact_report("film-mode", "Content: a 23.976 Hz mode", 1);
     assert_eq!(report.displays[0].figures.missed_vsyncs, Some(1));
     assert_says(&text, "23.976");
 }
 
-#[test]
 fn a_cure_shows_in_figures_taken_before_and_after_with_no_overlay() {
     let run = super::kms::recording(KERNEL, "clean").run;
     let mut diff = Command::new(lab::binary("frametrace").unwrap());
@@ -219,7 +231,6 @@ fn a_cure_shows_in_figures_taken_before_and_after_with_no_overlay() {
     assert!(!text.contains("WORSE"), "{text}");
 }
 
-#[test]
 fn each_display_keeps_its_own_rate() {
     let recording = recording("mixed");
     let scenario = "Content: 60 fps on a 144 Hz display, beside a 60 Hz one";
@@ -235,7 +246,6 @@ fn each_display_keeps_its_own_rate() {
     }
 }
 
-#[test]
 fn deadline_margins_are_given_as_a_distribution() {
     let (report, _) = exact_report("margins", "Content: work that ends near the deadline", 0);
     let truth = recording("margins").truth("margins");
@@ -253,7 +263,6 @@ fn deadline_margins_are_given_as_a_distribution() {
     assert_near(margin.p50 + latch_ms, real_ms(50), 0.3);
 }
 
-#[test]
 fn a_compositor_that_starts_too_late_is_blamed_and_its_punctual_client_is_not() {
     let recording = recording("tight");
     let truth = recording.truth("tight");
@@ -265,20 +274,17 @@ fn a_compositor_that_starts_too_late_is_blamed_and_its_punctual_client_is_not() 
     assert!(process(&report, compositor_pid(&recording)).caused_hitches > Some(0));
 }
 
-#[test]
 fn a_flawless_run_promises_nothing_about_the_panel() {
     let text = super::kms::recording(KERNEL, "clean").text(&[]);
     assert_says(&text, "no misses at the kernel");
     assert_says(&text, "unobserved");
 }
 
-#[test]
 fn evenly_spaced_hitches_are_reported_with_their_period() {
     let (_, text) = exact_report("polling", "Content: a hitch every 500 ms", 12);
     assert_says(&text, "every 500 ms");
 }
 
-#[test]
 fn a_commit_that_hangs_is_reported_while_it_hangs() {
     let recording = recording("hang");
     let truth = recording.truth("hang");
@@ -294,7 +300,6 @@ fn a_commit_that_hangs_is_reported_while_it_hangs() {
     assert_says(&recording.text(&[]), "still stalled");
 }
 
-#[test]
 fn one_frame_a_second_is_wrong_only_if_the_operator_says_so() {
     exact_report("slideshow", "Content: one frame a second", 0);
     let recording = recording("slideshow");
@@ -309,7 +314,6 @@ fn one_frame_a_second_is_wrong_only_if_the_operator_says_so() {
     assert_near(missed.unwrap() as f64, 7.0 * 58.0, 8.0);
 }
 
-#[test]
 fn a_crawling_app_does_not_hide_behind_a_smooth_display() {
     let recording = recording("crawl");
     let report = recording.report(&[]);
@@ -324,7 +328,6 @@ fn a_crawling_app_does_not_hide_behind_a_smooth_display() {
     assert_near(report.displays[0].figures.fps.unwrap(), 60.0, 1.0);
 }
 
-#[test]
 fn a_driver_with_no_vblank_gives_cannot_see() {
     let run = shared_run(&Guest::new("no-vblank", KERNEL).bochs(), BLIND_SCRIPT);
     assert_says(

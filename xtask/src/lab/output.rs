@@ -1,6 +1,6 @@
 //! What a guest leaves behind.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -19,6 +19,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// An earlier run, in which any file but a recording may be compressed as `FILE.zst`.
+    pub fn kept(folder: PathBuf) -> Output {
+        Output { folder }
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -29,7 +34,11 @@ impl Output {
 
     pub fn bytes(&self, file: &str) -> Result<Vec<u8>> {
         let path = self.path(file);
-        fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
+        let bytes = match File::open(path.with_added_extension("zst")) {
+            Ok(compressed) => zstd::decode_all(compressed),
+            Err(_) => fs::read(&path),
+        };
+        bytes.with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn text(&self, file: &str) -> Result<String> {

@@ -1,0 +1,5 @@
+//! Scenarios that need neither a guest nor an outside tool.
+
+mod agent;
+mod manual;
+mod pages;

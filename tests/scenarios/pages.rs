@@ -1,0 +1,17 @@
+//! The manual's pages.
+
+use std::path::PathBuf;
+
+use xtask::host::workspace;
+
+pub fn pages() -> Vec<(PathBuf, String)> {
+    let docs = std::fs::read_dir(workspace().join("docs")).unwrap();
+    let mut paths: Vec<_> = docs.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
+    paths.push(workspace().join("README.md"));
+    paths.sort();
+    paths
+        .into_iter()
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+        .collect()
+}

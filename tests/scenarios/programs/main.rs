@@ -1,0 +1,15 @@
+//! Real programs, and the root causes of stalls. Only `cargo xtask scorecard` boots these.
+
+mod account;
+#[allow(dead_code, reason = "the lab's tests use the rest")]
+#[path = "../booted.rs"]
+mod booted;
+mod judge;
+mod report;
+mod sessions;
+#[allow(dead_code, unused_imports, reason = "the lab's tests use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+mod threaded;
+
+use booted as runs;

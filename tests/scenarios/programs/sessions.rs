@@ -1,0 +1,184 @@
+//! Real programs under real compositors, with no priority given to anything.
+
+use std::time::Duration;
+
+use xtask::host::workspace;
+use xtask::lab::{Guest, Kernel};
+use xtask::scorecard::{Score, Session};
+
+use super::account::Account;
+use super::judge::judge;
+use super::report::Findings;
+use crate::runs::record_score;
+use crate::support::{Recording, shared_run, test_each, test_once};
+
+/// One guest, and the sessions that it plays in turn.
+struct Boot {
+    name: &'static str,
+    compositor: &'static str,
+    cpus: u32,
+    /// Whether a second window shows when the compositor itself was late.
+    has_witness: bool,
+    /// Each is a session's name, its command in `sessions.sh`, and its row in the scorecard.
+    sessions: &'static [[&'static str; 3]],
+}
+
+#[rustfmt::skip]
+mod boots {
+    use super::Boot;
+
+    pub const FIREFOX: Boot = Boot { name: "firefox", compositor: "Weston", cpus: 1, has_witness: false, sessions: &[
+        ["firefox-stalls", "open_firefox; follow $NAME; quit", "Firefox: long script tasks"],
+    ]};
+    pub const CHROMIUM: Boot = Boot { name: "chromium", compositor: "Sway", cpus: 1, has_witness: true, sessions: &[
+        ["chromium-stalls", "open_chromium 15; follow $NAME", "Chromium: long script tasks"],
+        ["chromium-idle", "follow $NAME; quit", "Chromium: a mostly idle page with a busy worker"],
+    ]};
+    pub const WESTON: Boot = Boot { name: "weston", compositor: "Weston", cpus: 1, has_witness: false, sessions: &[
+        ["qt-stalls", "qt $NAME threaded", "Qt Quick, threaded loop: the GUI thread spins"],
+        ["gl", "gl $NAME", "weston-simple-egl: stopped"],
+        ["vkcube", "vulkan $NAME", "vkcube: stopped"],
+    ]};
+    pub const SWAY: Boot = Boot { name: "sway", compositor: "Sway", cpus: 2, has_witness: false, sessions: &[
+        ["sdl-stalls", "game $NAME 60", "SDL: the game spins or sleeps"],
+        ["mpv", "player $NAME", "mpv, 24 fps: stopped"],
+        ["gtk", "gtk $NAME", "GTK 4: stopped"],
+    ]};
+    pub const MUTTER: Boot = Boot { name: "mutter", compositor: "Mutter", cpus: 1, has_witness: true, sessions: &[
+        ["qt-stalls", "qt $NAME software", "Qt Quick, software loop: the GUI thread spins"],
+        ["gtk", "gtk $NAME", "GTK 4: stopped"],
+    ]};
+    pub const KWIN: Boot = Boot { name: "kwin", compositor: "KWin", cpus: 1, has_witness: true, sessions: &[
+        ["foot", "terminal $NAME", "foot: stopped as it scrolls"],
+        ["sdl-stalls", "game $NAME 60", "SDL: the game spins or sleeps"],
+    ]};
+    pub const CALM_WESTON: Boot = Boot { name: "calm-weston", compositor: "Weston", cpus: 1, has_witness: false, sessions: &[
+        ["bursts", "healthy_terminal $NAME bursts 100", "foot: bursts of output"],
+        ["qt-rests", "qt $NAME threaded 30", "Qt Quick, threaded loop: animations with rests"],
+        ["mpv", "paused_player $NAME 170", "mpv: paused and resumed"],
+    ]};
+    pub const CALM_SWAY: Boot = Boot { name: "calm-sway", compositor: "Sway", cpus: 1, has_witness: false, sessions: &[
+        ["bursts", "healthy_terminal $NAME bursts 100", "foot: bursts of output"],
+        ["build", "healthy_terminal $NAME build 45", "foot: its children keep the CPU busy, as in a build"],
+        ["qt-rests", "qt $NAME software 70", "Qt Quick, software loop: animations with rests"],
+        ["fast-capped", "game $NAME 60 20", "SDL: a game capped at 60 fps"],
+        ["slow-capped", "game $NAME 30 40", "SDL: a game capped at 30 fps"],
+    ]};
+}
+use boots::{CALM_SWAY, CALM_WESTON, CHROMIUM, FIREFOX, KWIN, MUTTER, SWAY, WESTON};
+
+const BOOTS: [&Boot; 8] = [
+    &FIREFOX,
+    &CHROMIUM,
+    &WESTON,
+    &SWAY,
+    &MUTTER,
+    &KWIN,
+    &CALM_WESTON,
+    &CALM_SWAY,
+];
+
+impl Boot {
+    fn recording(&self, name: &str) -> Recording {
+        let needs_systemd = matches!(self.compositor, "Mutter" | "KWin");
+        let kernel = if needs_systemd {
+            Kernel::Newest
+        } else {
+            Kernel::V6_12
+        };
+        let guest = Guest::new(&format!("programs-{}", self.name), kernel)
+            .real_programs()
+            .cpus(self.cpus)
+            .memory_megabytes(3072)
+            .timeout(Duration::from_secs(3600))
+            .file("programs", workspace().join("tests/programs"));
+        let guest = if needs_systemd {
+            guest.systemd()
+        } else {
+            guest
+        };
+        let mut script = format!(
+            ". /lab/programs/sessions.sh\nWITNESS={}\nstart_{}\n",
+            if self.has_witness { "yes" } else { "" },
+            self.compositor.to_lowercase()
+        );
+        for [name, command, _] in self.sessions {
+            script += &format!("NAME={name}; echo $NAME; {command}\n");
+        }
+        Recording::new(shared_run(&guest, &script), kernel, name)
+    }
+
+    /// Prints each session's errors, and enters its score in the scorecard.
+    fn scores(&self) -> Vec<Session> {
+        let scores = self.sessions.iter().map(|[name, _, row]| {
+            let recording = self.recording(name);
+            let account = Account::read(&recording.run, name);
+            let compositor = recording.run.json("compositor.pid").unwrap();
+            let findings = Findings::of(&recording);
+            let (score, errors) = judge(&account, compositor, &findings);
+            let cpus = if self.cpus == 1 { "1 CPU" } else { "2 CPUs" };
+            let witness = if self.has_witness { ", witness" } else { "" };
+            let row = format!("{row} ({}, {cpus}{witness})", self.compositor);
+            println!("{row}, {name}.ftr, {} posts: {score:?}", account.posts);
+            errors.iter().for_each(|error| println!("  {error}"));
+            // With nothing seen, a healthy session could not fail.
+            let frames = findings.frames_of(account.about.pid);
+            assert!(frames >= u64::from(score.seconds), "{frames} frames seen");
+            record_score(&row, recording.kernel, Score::Session(score));
+            score
+        });
+        scores.collect()
+    }
+}
+
+test_each!(
+    [
+        firefox = &FIREFOX,
+        chromium = &CHROMIUM,
+        weston = &WESTON,
+        sway = &SWAY,
+        mutter = &MUTTER,
+        kwin = &KWIN,
+        calm_weston = &CALM_WESTON,
+        calm_sway = &CALM_SWAY,
+    ]:
+    no_punctual_compositor_is_blamed,
+);
+test_once!(
+    stalls_are_found_with_their_length_and_culprit,
+    stalls_are_followed_to_their_root,
+    ten_healthy_minutes_give_at_most_one_false_hitch,
+);
+
+fn no_punctual_compositor_is_blamed(boot: &Boot) {
+    let total: Session = boot.scores().into_iter().sum();
+    assert_eq!(total.wrongly_on_compositor, 0);
+}
+
+fn total(is_healthy: bool) -> Session {
+    let scores = BOOTS.iter().flat_map(|boot| boot.scores());
+    scores
+        .filter(|score| score.is_healthy() == is_healthy)
+        .sum()
+}
+
+fn stalls_are_found_with_their_length_and_culprit() {
+    let total = total(false);
+    assert!(
+        total.stalls >= 200 && total.found * 100 >= total.stalls * 98,
+        "{total:?}"
+    );
+}
+
+fn stalls_are_followed_to_their_root() {
+    let total = total(false);
+    assert!(
+        total.stalls >= 200 && total.rooted * 100 >= total.stalls * 95,
+        "{total:?}"
+    );
+}
+
+fn ten_healthy_minutes_give_at_most_one_false_hitch() {
+    let total = total(true);
+    assert!(total.seconds >= 600 && total.false_alarms <= 1, "{total:?}");
+}
