@@ -23,11 +23,11 @@ impl std::str::FromStr for ExpectedRate {
     fn from_str(text: &str) -> Result<Self, String> {
         let (process, rate) = match text.rsplit_once('=') {
             Some(("", _)) => return Err("name a process before `=`, as in mpv=23.976".into()),
-            Some((process, rate)) => (Some(process.to_owned()), rate),
+            Some((process, rate)) => (Some(process.trim().to_owned()), rate),
             None => (None, text),
         };
-        match rate.trim().parse::<f64>() {
-            Ok(fps) if (0.1..=1000.0).contains(&fps) => Ok(Self { process, fps }),
+        match crate::typed::rate(rate)? {
+            fps if (0.1..=1000.0).contains(&fps) => Ok(Self { process, fps }),
             _ => Err(format!(
                 "{rate:?} is not a frame rate; give a number from 0.1 to 1000"
             )),

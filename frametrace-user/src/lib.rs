@@ -13,6 +13,7 @@ pub mod model;
 pub mod source;
 pub mod stats;
 mod timeline;
+mod typed;
 pub mod verdict;
 
 /// What sources tell the engine, and what recordings store.

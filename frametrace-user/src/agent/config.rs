@@ -1,23 +1,22 @@
 //! The agent's settings, and the TOML file that holds them.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
-use encoding_rs_io::DecodeReaderBytes;
+use anyhow::{Context, anyhow};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::PeriodSpec;
 use crate::engine::{ExpectedRate, Options};
+use crate::source::file::{self, MAX_TITLE_LINES};
 use crate::source::live::LiveArgs;
+use crate::typed;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const TOP_LEVEL_KEYS: [&str; 3] = ["listen", "token_file", "user"];
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -125,8 +124,7 @@ impl Default for FlightConfig {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum ReportFormat {
     #[default]
     Json,
@@ -144,6 +142,7 @@ pub struct ReporterConfig {
     pub num_mods: u32,
     pub log: bool,
     pub file: Option<PathBuf>,
+    #[serde(deserialize_with = "report_format")]
     pub format: ReportFormat,
     pub timestats_directory: Option<PathBuf>,
     pub max_file_bytes: u64,
@@ -189,6 +188,7 @@ impl Config {
 
     /// An error quotes its line, and with it the key.
     fn parse(text: &str) -> anyhow::Result<Self> {
+        let text = &without_title(text);
         toml::from_str(text).map_err(|error| {
             let problem = error.message().trim();
             let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
@@ -212,13 +212,37 @@ impl Config {
     }
 }
 
-/// A small text file, in UTF-8 or whatever its byte-order mark says.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
-    let mut text = String::new();
-    let mut file = DecodeReaderBytes::new(File::open(path)?).take(MAX_FILE_BYTES);
-    file.read_to_string(&mut text)?;
-    ensure!(file.limit() > 0, "it is over {MAX_FILE_BYTES} bytes long");
-    Ok(text)
+    file::read_text(path, MAX_FILE_BYTES)
+}
+
+/// Blanks any lines of prose before the settings.
+fn without_title(text: &str) -> String {
+    let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
+    let could_be_setting = |line: &String| {
+        let line = line.trim();
+        let mut words = line.split(|it: char| !it.is_alphanumeric() && it != '_');
+        // A mistyped setting must stay an error, above all the token's.
+        let names_key = words
+            .next()
+            .is_some_and(|word| TOP_LEVEL_KEYS.contains(&word));
+        names_key
+            || line.contains("token")
+            || line.starts_with('[')
+            || line.ends_with(']')
+            || line.trim_matches('=').contains('=')
+    };
+    let title_lines = lines
+        .iter()
+        .take(MAX_TITLE_LINES + 1)
+        .position(|line| line.trim_start().starts_with('#') || could_be_setting(line));
+    for (number, line) in (1..).zip(&mut lines[..title_lines.unwrap_or(0)]) {
+        if !line.trim().is_empty() {
+            log::warn!("line {number} of the config file is taken for a title: {line:.60}");
+            line.clear();
+        }
+    }
+    lines.join("\n")
 }
 
 /// Parses `HOST:PORT`. The host is never implied, so nobody listens to the world by accident.
@@ -245,6 +269,11 @@ fn period<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PeriodSpec>, D::
     parse(&String::deserialize(input)?).map(Some)
 }
 
+fn report_format<'de, D: Deserializer<'de>>(input: D) -> Result<ReportFormat, D::Error> {
+    let format = clap::ValueEnum::from_str(String::deserialize(input)?.trim(), true);
+    format.map_err(|_| D::Error::custom("give `json` or `protobuf`"))
+}
+
 fn rates<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<ExpectedRate>, D::Error> {
     use toml::Value;
     let values = match Value::deserialize(input)? {
@@ -259,11 +288,10 @@ fn rates<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<ExpectedRate>, D::Er
 }
 
 fn nanoseconds<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
-    let text = String::deserialize(input).ok();
-    let time = text.and_then(|text| humantime::parse_duration(&text).ok());
-    let time: Duration = time.ok_or_else(|| {
+    let text = String::deserialize(input).map_err(|_| {
         D::Error::custom(r#"give a time with its unit, in quotes, such as "250ms", "30s" or "5m""#)
     })?;
+    let time = typed::time(&text).map_err(D::Error::custom)?;
     Ok(time.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
@@ -336,6 +364,22 @@ mod tests {
             }
         }
         assert_eq!(keys, include_str!("../../tests/snapshots/config-keys.txt"));
+    }
+
+    #[test]
+    fn a_title_and_the_spelling_of_values_change_nothing() {
+        let clean =
+            "[analysis]\nidle_gap = '500ms'\nexpect_fps = 60\n[reporter]\nformat = 'protobuf'";
+        let typed = "=== Kiosk 12 ===\r\nSaved 3 May\r\n\r\n[analysis]\r\nidle_gap = '.5 S'\r\n\
+                     expect_fps = '60 FPS'\r\n[reporter]\r\nformat = 'Protobuf'";
+        assert_eq!(Config::parse(typed).unwrap(), Config::parse(clean).unwrap());
+        for mistake in [
+            "token_file 'x'\n[probes]",
+            "probes]\n[metrics]",
+            "only prose",
+        ] {
+            assert!(Config::parse(mistake).is_err(), "{mistake}");
+        }
     }
 
     #[test]

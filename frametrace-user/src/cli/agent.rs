@@ -51,7 +51,12 @@ pub struct Args {
     report_file: Option<PathBuf>,
 
     /// The form of the reports in that file [default: json]
-    #[arg(long, value_name = "FORMAT", help_heading = "Reporter")]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        ignore_case = true,
+        help_heading = "Reporter"
+    )]
     report_format: Option<ReportFormat>,
 
     /// Write a line for each report to standard error
@@ -114,8 +119,6 @@ fn prefer<T: Clone>(flag: &Option<T>, setting: &mut Option<T>) {
     }
 }
 
-fn parse_speed(text: &str) -> Result<f64, &'static str> {
-    let speed = text.parse().ok();
-    let speed = speed.filter(|speed| (0.01..=1e6).contains(speed));
-    speed.ok_or("give a number from 0.01 to 1000000; 1 is real time")
+fn parse_speed(text: &str) -> Result<f64, String> {
+    crate::typed::factor(text, 0.01..=1e6)
 }

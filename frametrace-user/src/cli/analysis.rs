@@ -12,7 +12,7 @@ pub struct AnalysisArgs {
     pub expect_fps: Vec<ExpectedRate>,
 
     /// A longer gap in an animation is a pause unless evidence settles it [default: 250ms]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = crate::typed::time)]
     pub idle_gap: Option<Duration>,
 
     /// Infer which flip showed each frame even where the compositor reported it

@@ -1,7 +1,6 @@
 //! `frametrace diff`.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,8 +9,9 @@ use anyhow::{Context, ensure};
 use super::analysis::AnalysisArgs;
 use super::report::{SelectionArgs, read_events, usage_error};
 use crate::engine::{Engine, Options};
-use crate::export::{write_diff, write_json};
+use crate::export::{terminal_columns, write_diff, write_json};
 use crate::model::Finding;
+use crate::source::file::{self, Opened};
 use crate::stats::diff::Diff;
 use crate::stats::report::SCHEMA;
 use crate::stats::{Aggregator, FullReport, Selection};
@@ -25,7 +25,7 @@ pub struct Args {
     after: PathBuf,
 
     /// What to write
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Format,
 
     /// Take gaps that nothing settles for rests
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let diff = Diff::between(&before, &after);
     let mut out = io::stdout().lock();
     match args.format {
-        Format::Text => write_diff(&diff, &mut out)?,
+        Format::Text => write_diff(&diff, terminal_columns(), &mut out)?,
         Format::Json => write_json(&diff, &mut out)?,
     }
     out.flush()?;
@@ -72,26 +72,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result<FullReport> {
-    if let Some(reader) = open_json(path) {
-        let name = path.display();
-        ensure!(
-            *selection == Selection::default() && *options == Options::default(),
-            "{name} is a finished report, which flags cannot change; give its recording instead"
-        );
-        let report: FullReport = serde_json::from_reader(reader)
-            .with_context(|| format!("{name} is not a report written by `--format json`"))?;
-        ensure!(
-            report.schema == SCHEMA,
-            "{name} has schema {}, and this frametrace reads {SCHEMA}; give its recording instead",
-            report.schema
-        );
-        return Ok(report);
-    }
+    let source = match file::open(path)? {
+        Opened::Events(source) => source,
+        Opened::Json { name, text } => {
+            ensure!(
+                *selection == Selection::default() && *options == Options::default(),
+                "{name} is a finished report, which flags cannot change; give its recording instead"
+            );
+            return read_report(&name, text);
+        }
+    };
     let mut aggregator =
         Aggregator::with_selection(selection.clone()).expecting(&options.expected_rates);
     let mut observe = |finding: &Finding| _ = aggregator.observe(finding);
     let mut engine = Engine::new(options.clone());
-    read_events(path, |event| {
+    read_events(source, |event| {
         engine.push_entry(event, &mut observe);
         true
     })?;
@@ -99,11 +94,13 @@ fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result
     Ok(aggregator.full_report())
 }
 
-/// Only a regular file can be looked into without using up what is read. Any trouble with it is
-/// left for the reader of events to name.
-fn open_json(path: &Path) -> Option<impl BufRead> {
-    let file = path.is_file().then(|| File::open(path).ok())??;
-    let mut reader = BufReader::new(file);
-    let is_json = reader.fill_buf().ok()?.trim_ascii_start().starts_with(b"{");
-    is_json.then_some(reader)
+fn read_report(name: &str, text: impl Read) -> anyhow::Result<FullReport> {
+    let report: FullReport = serde_json::from_reader(text)
+        .with_context(|| format!("{name} is not a report written by `--format json`"))?;
+    ensure!(
+        report.schema == SCHEMA,
+        "{name} has schema {}, and this frametrace reads {SCHEMA}; give its recording instead",
+        report.schema
+    );
+    Ok(report)
 }

@@ -1,6 +1,7 @@
 //! Log lines on standard error.
 
 use std::io::Write;
+use std::sync::OnceLock;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -25,8 +26,10 @@ impl Log for StandardError {
     fn flush(&self) {}
 }
 
+/// May be called again, to change the verbosity.
 pub fn install(verbosity: u8) {
-    if log::set_logger(&StandardError).is_ok() {
+    static IS_OURS: OnceLock<bool> = OnceLock::new();
+    if *IS_OURS.get_or_init(|| log::set_logger(&StandardError).is_ok()) {
         log::set_max_level(match verbosity {
             0 => LevelFilter::Info,
             1 => LevelFilter::Debug,

@@ -48,6 +48,8 @@ enum Command {
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
+    // Reading a flag may give a warning.
+    logger::install(0);
     let cli = Cli::parse();
     logger::install(cli.verbose);
     let outcome = match cli.command {

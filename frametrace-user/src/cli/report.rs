@@ -4,13 +4,13 @@ mod args;
 mod destination;
 mod reporter;
 
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::bail;
 
-pub use args::ReportArgs;
+pub use args::{Format, ReportArgs};
 pub(super) use args::{SelectionArgs, usage_error};
 pub use reporter::Reporter;
 
@@ -27,12 +27,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let output = args.report.output.as_deref();
+    let output = args.report.output_path();
     if output.is_some_and(|output| is_same_file(output, &args.file)) {
         bail!("--output names the file being read; choose another path");
     }
     let mut reporter = Reporter::new(&args.report)?;
-    read_events(&args.file, |event| {
+    read_events(FileSource::open(&args.file)?, |event| {
         reporter.push(event);
         !reporter.output_failed()
     })?;
@@ -41,8 +41,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Hands each event of a file to `take`, for as long as that returns true.
-pub(super) fn read_events(path: &Path, mut take: impl FnMut(Entry) -> bool) -> anyhow::Result<()> {
-    let mut source = FileSource::open(path)?;
+pub(super) fn read_events(
+    mut source: FileSource,
+    mut take: impl FnMut(Entry) -> bool,
+) -> anyhow::Result<()> {
     let mut events = Vec::new();
     loop {
         let has_more = source.read_entries(&mut events)?;
@@ -52,7 +54,13 @@ pub(super) fn read_events(path: &Path, mut take: impl FnMut(Entry) -> bool) -> a
     }
 }
 
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    identity(one).is_some_and(|one| Some(one) == identity(other))
+fn is_same_file(output: &Path, input: &Path) -> bool {
+    let input = match input == Path::new("-") {
+        true => rustix::fs::fstat(io::stdin()),
+        false => rustix::fs::stat(input),
+    };
+    let identities =
+        [input, rustix::fs::stat(output)].map(|file| file.map(|it| (it.st_dev, it.st_ino)));
+    // A terminal may well be both.
+    output.is_file() && identities[0].is_ok() && identities[0] == identities[1]
 }

@@ -21,13 +21,16 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::analysis::AnalysisArgs;
 use super::report::SelectionArgs;
-use crate::engine::Engine;
+use crate::engine::{Engine, Options};
 use crate::model::Finding;
 use crate::source::live::LiveArgs;
+use crate::stats::Selection;
 use crate::stats::recent::Recent;
 
 /// Every redraw of a terminal is itself a frame on the traced screen, so there are few.
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
+const STEP_SECONDS: i64 = 5;
+const LEAP_SECONDS: i64 = 60;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -78,7 +81,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let top = Top {
         feed,
         engine: Some(Engine::new(args.analysis.options())),
-        recent: Recent::new(selection),
+        recent: Recent::new(selection.clone()),
+        options: args.analysis.options(),
+        selection,
         screen: Screen::default(),
     };
     let _guard = TerminalGuard;
@@ -92,6 +97,8 @@ struct Top {
     /// `None` once a recording has ended.
     engine: Option<Engine>,
     recent: Recent,
+    options: Options,
+    selection: Selection,
     screen: Screen,
 }
 
@@ -102,8 +109,12 @@ impl Top {
             self.catch_up()?;
             let status = self.feed.status();
             terminal.draw(|frame| self.screen.draw(frame, &self.recent, &status))?;
-            match inputs.recv_timeout(REDRAW_INTERVAL) {
-                Ok(event::Event::Key(key)) if !self.handle(key) => break,
+            let patience = match self.feed.is_behind() {
+                true => Duration::ZERO,
+                false => REDRAW_INTERVAL,
+            };
+            match inputs.recv_timeout(patience) {
+                Ok(event::Event::Key(key)) if !self.handle(key)? => break,
                 Err(RecvTimeoutError::Disconnected) => break,
                 Ok(_) | Err(RecvTimeoutError::Timeout) => {}
             }
@@ -126,18 +137,33 @@ impl Top {
     }
 
     /// Returns false to quit.
-    fn handle(&mut self, key: KeyEvent) -> bool {
+    fn handle(&mut self, key: KeyEvent) -> anyhow::Result<bool> {
         match key.code {
-            KeyCode::Char('q') | KeyCode::Esc => return false,
-            KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return false,
+            KeyCode::Char('q') | KeyCode::Esc => return Ok(false),
+            KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Ok(false),
             KeyCode::Down | KeyCode::Char('j') => self.screen.select(&self.recent, 1),
             KeyCode::Up | KeyCode::Char('k') => self.screen.select(&self.recent, -1),
             KeyCode::Char(' ') => self.feed.toggle_pause(),
             KeyCode::Char('+' | '=') => self.feed.scale_speed(2.0),
             KeyCode::Char('-') => self.feed.scale_speed(0.5),
+            KeyCode::Right | KeyCode::Char('l') => self.seek(STEP_SECONDS)?,
+            KeyCode::Left | KeyCode::Char('h') => self.seek(-STEP_SECONDS)?,
+            KeyCode::PageDown => self.seek(LEAP_SECONDS)?,
+            KeyCode::PageUp => self.seek(-LEAP_SECONDS)?,
+            KeyCode::End => self.seek(i64::MAX)?,
+            KeyCode::Home => self.seek(i64::MIN)?,
             _ => {}
         }
-        true
+        Ok(true)
+    }
+
+    /// Going back judges the file again from its start, so the figures are those of that moment.
+    fn seek(&mut self, seconds: i64) -> anyhow::Result<()> {
+        if self.feed.seek(seconds)? {
+            self.engine = Some(Engine::new(self.options.clone()));
+            self.recent = Recent::new(self.selection.clone());
+        }
+        Ok(())
     }
 }
 

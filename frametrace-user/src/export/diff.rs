@@ -3,12 +3,21 @@
 use std::io::{self, Write};
 
 use super::table::Table;
+use super::wrap::write_wrapped;
 use super::{printable, words};
 use crate::stats::diff::{Change, Diff, Subject, Verdict};
 
 const MOST_NAMES: usize = 10;
 
-pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write_diff(
+    diff: &Diff,
+    columns: Option<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    write_wrapped(columns, out, |out| write_lines(diff, columns, out))
+}
+
+fn write_lines(diff: &Diff, columns: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
     let changes = || diff.subjects.iter().flat_map(|subject| &subject.figures);
     let figures = |count: usize| words::count(count as u64, "figure", "figures");
     let answer = match (diff.better, diff.worse) {
@@ -50,7 +59,7 @@ pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         .iter()
         .filter(|subject| !subject.figures.is_empty())
     {
-        write_subject(subject, out)?;
+        write_subject(subject, columns, out)?;
     }
     let lists = [
         ("only before", &diff.only_before),
@@ -112,7 +121,7 @@ fn write_root_causes(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn write_subject(subject: &Subject, out: &mut dyn Write) -> io::Result<()> {
+fn write_subject(subject: &Subject, columns: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
     let active = match subject.active_seconds {
         [Some(before), Some(after)] => format!(", active for {before:.1} s and {after:.1} s"),
         _ => String::new(),
@@ -125,7 +134,7 @@ fn write_subject(subject: &Subject, out: &mut dyn Write) -> io::Result<()> {
             table.push(cells(change));
         }
     }
-    let mut lines = table.lines().into_iter();
+    let mut lines = table.lines(columns.map(|columns| columns - 2)).into_iter();
     lines.try_for_each(|line| writeln!(out, "  {line}"))
 }
 

@@ -1,6 +1,7 @@
 //! The formats. Each is a view of the same findings, and none computes a verdict of its own.
 
 mod android;
+pub(crate) mod clock;
 mod csv;
 mod diff;
 mod escape;
@@ -10,10 +11,12 @@ mod json;
 pub mod output;
 mod perfetto;
 mod process_tables;
+pub(crate) mod staged;
 pub(crate) mod table;
 mod text;
 pub mod timestats;
 pub(crate) mod words;
+mod wrap;
 
 use std::io::{self, Write};
 
@@ -24,7 +27,9 @@ pub(crate) use frames::FrameLines;
 pub(crate) use html::Html;
 pub use json::write_json;
 pub(crate) use perfetto::Perfetto;
+pub(crate) use text::Text;
 pub use text::{write_full_text, write_text};
+pub(crate) use wrap::terminal_columns;
 
 use crate::model::Finding;
 use crate::stats::FullReport;
@@ -32,6 +37,9 @@ use crate::stats::FullReport;
 /// A format that needs more than the report: it sees each finding as it comes.
 pub(crate) trait Exporter {
     fn observe(&mut self, finding: &Finding, out: &mut dyn Write) -> io::Result<()>;
+
+    /// Comes just before the end.
+    fn date(&mut self, _: clock::Calendar) {}
 
     fn finish(&mut self, report: &FullReport, out: &mut dyn Write) -> io::Result<()>;
 }

@@ -6,6 +6,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::printable;
 
+const GAP: usize = 2;
+
 /// A column with nothing in it is left out, and a lone gap shows as `-`.
 pub(crate) struct Table {
     headings: Vec<&'static str>,
@@ -41,26 +43,44 @@ impl Table {
         lines
     }
 
-    /// The same as lines of left-aligned columns.
-    pub fn lines(&self) -> Vec<String> {
+    /// The same as lines of left-aligned columns. Those that do not fit the width go into further
+    /// tables, each with the first column again.
+    pub fn lines(&self, max_width: Option<usize>) -> Vec<String> {
         let cells = self.cells();
         let width = |column: usize| cells.iter().map(|row| row[column].width()).max();
         let widths: Vec<usize> = (0..cells[0].len()).filter_map(width).collect();
-        let line = |row: &Vec<&str>| {
-            let pad = |(cell, width): (&&str, &usize)| {
-                cell.to_string() + &" ".repeat(width - cell.width() + 2)
-            };
-            let line: String = row.iter().zip(&widths).map(pad).collect();
-            line.trim_end().to_owned()
+        let mut parts = vec![Vec::new()];
+        for column in 0..widths.len() {
+            let last = parts.len() - 1;
+            let used: usize = parts[last].iter().map(|&at: &usize| widths[at] + GAP).sum();
+            match parts[last].len() > 1 && max_width.is_some_and(|max| used + widths[column] > max)
+            {
+                true => parts.push(vec![0, column]),
+                false => parts[last].push(column),
+            }
+        }
+        let line = |row: &[&str], part: &[usize]| {
+            let pad =
+                |&at: &usize| row[at].to_owned() + &" ".repeat(widths[at] - row[at].width() + GAP);
+            part.iter()
+                .map(pad)
+                .collect::<String>()
+                .trim_end()
+                .to_owned()
         };
-        cells.iter().map(line).collect()
+        let table = |part: &Vec<usize>| cells.iter().map(|row| line(row, part)).collect();
+        parts
+            .iter()
+            .map(table)
+            .collect::<Vec<Vec<String>>>()
+            .join(&String::new())
     }
 
     /// Writes a blank line and the table, or nothing if it has no rows.
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write(&self, max_width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
         match self.is_empty() {
             true => Ok(()),
-            false => writeln!(out, "\n{}", self.lines().join("\n")),
+            false => writeln!(out, "\n{}", self.lines(max_width).join("\n")),
         }
     }
 }

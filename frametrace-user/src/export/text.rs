@@ -3,8 +3,10 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::{printable, process_tables, words};
-use crate::model::RootKind;
+use super::clock::{Calendar, Clock, Times};
+use super::wrap::write_wrapped;
+use super::{Exporter, printable, process_tables, words};
+use crate::model::{Finding, RootKind};
 use crate::stats::report::{DisplayReport, FullReport, HitchReport, Report};
 
 const MOST_HITCHES: usize = 10;
@@ -13,6 +15,8 @@ const MOST_PAUSES: usize = 5;
 const MOST_ROOT_CAUSES: usize = 8;
 const MOST_STALLS: usize = 10;
 const MOST_HISTOGRAM_BUCKETS: usize = 10;
+/// Details line up after an offset, but not after a date.
+const MOST_TIME_INDENT: usize = 12;
 
 /// The same as [`write_full_text`], without pauses and root causes.
 pub fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -20,6 +24,41 @@ pub fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn write_full_text(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
+    Text::default().finish(report, out)
+}
+
+#[derive(Default)]
+pub(crate) struct Text {
+    /// Of the terminal, if the text goes to one.
+    columns: Option<usize>,
+    clock: Clock,
+}
+
+impl Text {
+    pub fn new(columns: Option<usize>, times: Times) -> Self {
+        let calendar = Calendar::default();
+        Self {
+            columns,
+            clock: Clock { times, calendar },
+        }
+    }
+}
+
+impl Exporter for Text {
+    fn observe(&mut self, _: &Finding, _: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn date(&mut self, calendar: Calendar) {
+        self.clock.calendar = calendar;
+    }
+
+    fn finish(&mut self, report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
+        write_wrapped(self.columns, out, |out| write_lines(report, self, out))
+    }
+}
+
+fn write_lines(report: &FullReport, text: &Text, out: &mut dyn Write) -> io::Result<()> {
     if report.displays.is_empty() {
         writeln!(out, "No frames were seen, so there is no verdict.")?;
     }
@@ -27,15 +66,20 @@ pub fn write_full_text(report: &FullReport, out: &mut dyn Write) -> io::Result<(
         write_display(report, display, out)?;
     }
     write_root_causes(report, out)?;
-    write_stalls(report, out)?;
-    write_processes(report, out)?;
-    write_hitches(report, out)?;
-    write_pauses(report, out)?;
+    write_stalls(report, &text.clock, out)?;
+    write_processes(report, text.columns, out)?;
+    write_hitches(report, &text.clock, out)?;
+    write_pauses(report, &text.clock, out)?;
     writeln!(out)?;
     for warning in &report.warnings {
         writeln!(out, "warning: {}", printable(warning))?;
     }
-    for note in &report.notes {
+    for note in report
+        .notes
+        .iter()
+        .map(String::as_str)
+        .chain(text.clock.shortfall())
+    {
         writeln!(out, "note: {}", printable(note))?;
     }
     writeln!(out, "{}", words::coverage_line(report))?;
@@ -94,7 +138,7 @@ fn write_root_causes(report: &FullReport, out: &mut dyn Write) -> io::Result<()>
     write_rest(causes.len(), MOST_ROOT_CAUSES, out)
 }
 
-fn write_pauses(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
+fn write_pauses(report: &FullReport, clock: &Clock, out: &mut dyn Write) -> io::Result<()> {
     let mut longest: Vec<_> = report.pauses.iter().collect();
     longest.sort_by(|left, right| right.duration_ms.total_cmp(&left.duration_ms));
     if !longest.is_empty() {
@@ -106,10 +150,10 @@ fn write_pauses(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
             names if names.is_empty() => pause.display.clone(),
             names => names,
         };
-        let (at, lasted_ms) = (pause.at_seconds, pause.duration_ms);
+        let (at, lasted_ms) = (clock.show(report, pause.at_seconds), pause.duration_ms);
         writeln!(
             out,
-            "+{at:.3} s  {}: no frame for {lasted_ms:.0} ms",
+            "{at}  {}: no frame for {lasted_ms:.0} ms",
             printable(&whose)
         )?;
     }
@@ -123,7 +167,7 @@ fn write_rest(count: usize, shown: usize, out: &mut dyn Write) -> io::Result<()>
     }
 }
 
-fn write_stalls(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+fn write_stalls(report: &Report, clock: &Clock, out: &mut dyn Write) -> io::Result<()> {
     if report.stalls.is_empty() {
         return Ok(());
     }
@@ -135,17 +179,22 @@ fn write_stalls(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
     for stall in &report.stalls[earlier..] {
         let line = format!("{}: {}", stall.display, stall.summary());
-        writeln!(out, "+{:.3} s  {}", stall.at_seconds, printable(&line))?;
+        writeln!(
+            out,
+            "{}  {}",
+            clock.show(report, stall.at_seconds),
+            printable(&line)
+        )?;
     }
     Ok(())
 }
 
-fn write_processes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+fn write_processes(report: &Report, columns: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
     for (index, part) in process_tables::of(report, MOST_PROCESSES)
         .iter()
         .enumerate()
     {
-        part.table.write(out)?;
+        part.table.write(columns, out)?;
         if part.omitted > 0 {
             writeln!(out, "and {} more, in --format json", part.omitted)?;
         }
@@ -164,7 +213,7 @@ fn write_processes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn write_hitches(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+fn write_hitches(report: &Report, clock: &Clock, out: &mut dyn Write) -> io::Result<()> {
     let mut worst: Vec<&HitchReport> = report.hitches.iter().collect();
     worst.sort_by_key(|hitch| Reverse(hitch.missed_vsyncs));
     worst.truncate(MOST_HITCHES);
@@ -172,10 +221,11 @@ fn write_hitches(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         return Ok(());
     };
     writeln!(out, "\nWORST HITCHES")?;
-    let time = |hitch: &HitchReport| format!("+{:.3} s", hitch.at_seconds);
+    let time = |hitch: &HitchReport| clock.show(report, hitch.at_seconds);
     let time_width = worst.iter().map(|hitch| time(hitch).len()).max();
     let time_width = time_width.unwrap_or(0);
     let missed_width = first.missed_vsyncs.to_string().len();
+    let indent = time_width.min(MOST_TIME_INDENT) + 4;
     let mut advice_given = Vec::new();
     for hitch in &worst {
         let mut line = hitch.summary.clone();
@@ -192,7 +242,7 @@ fn write_hitches(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         if !advice_given.contains(&kind) {
             advice_given.push(kind);
             for detail in details(report, hitch) {
-                writeln!(out, "{:time_width$}    {}", "", printable(&detail))?;
+                writeln!(out, "{:indent$}{}", "", printable(&detail))?;
             }
         }
     }

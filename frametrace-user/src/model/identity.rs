@@ -39,10 +39,10 @@ impl Process {
     pub(crate) fn is_called(&self, wanted: &str) -> bool {
         let cut = wanted.get(..PROCESS_NAME_BYTES).unwrap_or(wanted);
         let aliases = [&self.app, &self.unit];
-        self.name == wanted
-            || self.name == cut
+        let mut names = aliases.into_iter().flatten().chain([&self.name]);
+        names.any(|name| name.eq_ignore_ascii_case(wanted))
+            || self.name.eq_ignore_ascii_case(cut)
             || wanted.parse() == Ok(self.pid)
-            || aliases.into_iter().flatten().any(|alias| alias == wanted)
     }
 }
 

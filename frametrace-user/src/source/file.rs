@@ -1,16 +1,89 @@
-//! Opens a file of events, whatever its format.
+//! Opens a file that a user names, however it was packed or saved, and tells its format.
 
 use std::fs::File;
-use std::io::{self, Cursor, IsTerminal, Read};
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, IsTerminal, Read};
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
+use super::unpack::Unpacker;
 use super::{ftrace, recording};
 use crate::entry::{Entry, events_only};
 use crate::event::Event;
 
+/// So many lines of prose before a file's contents are a title or a pasted command.
+pub(crate) const MAX_TITLE_LINES: usize = 16;
+/// Holds such a title, even in UTF-16.
+const TEXT_START_BYTES: u64 = 4096;
+
 type Input = Box<dyn Read + Send>;
+
+pub(crate) enum Opened {
+    Events(FileSource),
+    /// The text of a report in JSON, from its first brace.
+    Json {
+        name: String,
+        text: Box<dyn Read>,
+    },
+}
+
+/// `-` is standard input.
+pub(crate) fn open(path: &Path) -> anyhow::Result<Opened> {
+    let (name, input): (String, Input) = if path == Path::new("-") {
+        ensure!(
+            !io::stdin().is_terminal(),
+            "standard input is a terminal; name a recording or ftrace text, or pipe one in"
+        );
+        ("standard input".into(), Box::new(io::stdin()))
+    } else {
+        let name = path.display().to_string();
+        ensure!(
+            !path.is_dir(),
+            "{name} is a folder; name a recording or ftrace text"
+        );
+        let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
+        (name, Box::new(file))
+    };
+    let cannot_read = || format!("cannot read {name}");
+    let mut input = Unpacker::new(input);
+    let start = read_start(&mut UntilDamage(&mut input)).with_context(cannot_read)?;
+    let format = if recording::is_recording(&start) {
+        let input: Input = Box::new(Cursor::new(start).chain(UntilDamage(input)));
+        let reader = recording::Reader::new(input).with_context(|| name.clone())?;
+        Format::Recording(Box::new(reader))
+    } else if let Some(title_lines) = lines_before_json(&start) {
+        let mut text = BufReader::new(decode(Cursor::new(start).chain(input)));
+        for _ in 0..title_lines {
+            text.skip_until(b'\n').with_context(cannot_read)?;
+        }
+        return Ok(Opened::Json {
+            name,
+            text: Box::new(text),
+        });
+    } else {
+        let input: Input = Box::new(Cursor::new(start).chain(input));
+        Format::Ftrace(Box::new(ftrace::Reader::new(input)))
+    };
+    Ok(Opened::Events(FileSource { name, format }))
+}
+
+/// A small text file, such as a config.
+pub(crate) fn read_text(path: &Path, max_bytes: u64) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    let mut text = decode(Unpacker::new(File::open(path)?)).take(max_bytes);
+    text.read_to_end(&mut bytes)?;
+    ensure!(text.limit() > 0, "it is over {max_bytes} bytes long");
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Gives UTF-8, from that or from whatever a byte order mark says.
+pub(super) fn decode<R: Read>(input: R) -> DecodeReaderBytes<R, Vec<u8>> {
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(input)
+}
 
 enum Format {
     Recording(Box<recording::Reader<Input>>),
@@ -26,33 +99,13 @@ pub struct FileSource {
 impl FileSource {
     /// `-` is standard input.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        if path == Path::new("-") {
-            ensure!(
-                !io::stdin().is_terminal(),
-                "standard input is a terminal; name a recording or ftrace text, or pipe one in"
-            );
-            return Self::new("standard input".into(), Box::new(io::stdin()));
+        match open(path)? {
+            Opened::Events(source) => Ok(source),
+            Opened::Json { name, .. } => bail!(
+                "{name} is JSON, which is neither a recording nor ftrace text; a report in JSON \
+                 can only be compared, with `frametrace diff`"
+            ),
         }
-        let name = path.display().to_string();
-        ensure!(
-            !path.is_dir(),
-            "{name} is a folder; name a recording or ftrace text"
-        );
-        let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-        Self::new(name, Box::new(file))
-    }
-
-    fn new(name: String, mut input: Input) -> anyhow::Result<Self> {
-        let start = read_start(&mut input).with_context(|| format!("cannot read {name}"))?;
-        let is_recording = recording::is_recording(&start);
-        let input: Input = Box::new(Cursor::new(start).chain(input));
-        let format = if is_recording {
-            let reader = recording::Reader::new(input).with_context(|| name.clone())?;
-            Format::Recording(Box::new(reader))
-        } else {
-            Format::Ftrace(Box::new(ftrace::Reader::new(input)))
-        };
-        Ok(Self { name, format })
     }
 
     /// Appends a batch of events. Returns false, and appends nothing, at the end.
@@ -76,17 +129,43 @@ impl FileSource {
     }
 }
 
-/// Enough of the input to tell its format. Text is not read far, since it may be a live pipe.
-fn read_start(input: &mut Input) -> io::Result<Vec<u8>> {
+/// Ends where the packing is damaged, for a reader that can tell by itself what it then lacks.
+struct UntilDamage<R>(R);
+
+impl<R: Read> Read for UntilDamage<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer) {
+            Err(error) if error.kind() == ErrorKind::InvalidData => Ok(0),
+            outcome => outcome,
+        }
+    }
+}
+
+/// Enough of the input to tell its format. A recording is not read far, since it may be a live pipe.
+fn read_start(input: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     input.take(16).read_to_end(&mut start)?;
     if !recording::is_recording(&start) {
-        input.take(240).read_to_end(&mut start)?;
-        let is_text = !start.contains(&0) && str::from_utf8(&start).is_ok();
-        if !is_text {
+        input.take(TEXT_START_BYTES).read_to_end(&mut start)?;
+        // It may be a recording whose beginning is lost.
+        if start.contains(&0) || str::from_utf8(&start).is_err() {
             let limit = recording::SNIFF_LIMIT_BYTES as u64;
             input.take(limit).read_to_end(&mut start)?;
         }
     }
     Ok(start)
+}
+
+/// `None` unless a JSON object begins within the length of a title.
+fn lines_before_json(start: &[u8]) -> Option<usize> {
+    let lines = BufReader::new(decode(start))
+        .split(b'\n')
+        .map_while(Result::ok);
+    // A task's name may begin with a brace, but a trace's lines never end after one.
+    lines
+        .take(MAX_TITLE_LINES + 1)
+        .position(|line| match line.trim_ascii() {
+            [b'{', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'"' | b'}', ..]),
+            _ => false,
+        })
 }

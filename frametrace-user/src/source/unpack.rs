@@ -23,6 +23,8 @@ enum Stream<R> {
 pub struct Unpacker<R> {
     stream: Stream<R>,
     unpacked_bytes: u64,
+    /// Once it has been met, every read gives it again.
+    damage: Option<String>,
 }
 
 impl<R> Unpacker<R> {
@@ -30,6 +32,7 @@ impl<R> Unpacker<R> {
         Self {
             stream: Stream::Unopened(Some(input)),
             unpacked_bytes: 0,
+            damage: None,
         }
     }
 }
@@ -50,6 +53,9 @@ fn open<R: Read>(mut input: R) -> io::Result<Stream<R>> {
 
 impl<R: Read> Read for Unpacker<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(damage) = &self.damage {
+            return Err(io::Error::new(ErrorKind::InvalidData, damage.clone()));
+        }
         let (outcome, packed, format, tool) = match &mut self.stream {
             Stream::Unopened(input) => {
                 let Some(input) = input.take() else {
@@ -70,7 +76,7 @@ impl<R: Read> Read for Unpacker<R> {
         let count = outcome.map_err(|error| match error.raw_os_error() {
             None if error.kind() != ErrorKind::Interrupted => {
                 let text = format!("the {format} data is cut short or damaged ({error})");
-                io::Error::new(ErrorKind::InvalidData, text)
+                io::Error::new(ErrorKind::InvalidData, self.damage.insert(text).clone())
             }
             _ => error,
         })?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::coverage::{self, CoverageTally};
 use super::display::DisplayTally;
@@ -24,6 +24,8 @@ use crate::model::{
 
 /// Past this many, the quieter half of the processes is forgotten.
 const MOST_PROCESSES: usize = 2048;
+/// Past this many, forgotten processes are not counted.
+const MOST_FORGOTTEN: usize = 100_000;
 /// Further displays are left out.
 const MOST_DISPLAYS: usize = 256;
 /// Drifts that wait for their hitch to end.
@@ -52,7 +54,8 @@ pub struct Aggregator {
     displays: BTreeMap<u32, DisplayTally>,
     display_frames: u64,
     processes: FxHashMap<u64, Box<ProcessTally>>,
-    forgotten_processes: u64,
+    /// By key. One that comes back has lost its earlier figures.
+    forgotten_processes: FxHashSet<u64>,
     /// Chosen or not.
     display_names: BTreeSet<String>,
     unmatched_displays: Unmatched,
@@ -224,7 +227,12 @@ impl Aggregator {
         let is_chosen = |tally: &ProcessTally| self.selection.has_process(Some(&tally.process));
         tallies.sort_by_cached_key(|(_, tally)| (is_chosen(tally), tally.importance()));
         let forgotten = tallies.len() / 2;
-        self.forgotten_processes += forgotten as u64;
+        let room = MOST_FORGOTTEN - self.forgotten_processes.len();
+        let keys = tallies
+            .iter()
+            .map(|(key, _)| *key)
+            .take(forgotten.min(room));
+        self.forgotten_processes.extend(keys);
         self.processes.extend(tallies.into_iter().skip(forgotten));
     }
 
@@ -429,10 +437,24 @@ impl Aggregator {
                 display.hitch_time_percent = None;
             }
         }
-        if self.forgotten_processes > 0 {
+        if !self.forgotten_processes.is_empty() {
+            let keys = self.processes.keys();
+            let returned = keys
+                .filter(|key| self.forgotten_processes.contains(key))
+                .count();
+            let left_out = self.forgotten_processes.len() - returned;
+            let bound = if left_out + returned == MOST_FORGOTTEN {
+                " or more"
+            } else {
+                ""
+            };
+            let partial = match returned {
+                0 => String::new(),
+                _ => format!(", and {returned} others lack their earlier figures"),
+            };
             report.warnings.push(format!(
-                "more than {MOST_PROCESSES} processes were seen; the {} quietest are left out",
-                self.forgotten_processes
+                "more than {MOST_PROCESSES} processes were seen; the {left_out}{bound} quietest are \
+                 left out{partial}"
             ));
         }
         tallies

@@ -86,7 +86,17 @@ impl Selection {
     /// Whether a word from the command line means this display.
     pub(crate) fn names_display(wanted: &str, display: &Display) -> bool {
         let mut names = display.name.split('/').chain([display.name.as_str()]);
+        let wanted = wanted.trim().trim_end_matches('/');
+        let wanted = ["/sys/class/drm/", "/dev/dri/"]
+            .iter()
+            .find_map(|folder| wanted.strip_prefix(folder))
+            .unwrap_or(wanted);
+        // In sysfs, a dash follows the card.
+        let in_sysfs = display.name.split_once('/').zip(wanted.split_once('-'));
         names.any(|name| name.eq_ignore_ascii_case(wanted))
+            || in_sysfs.is_some_and(|(name, wanted)| {
+                name.0.eq_ignore_ascii_case(wanted.0) && name.1.eq_ignore_ascii_case(wanted.1)
+            })
     }
 
     pub(crate) fn has_pause(&self, pause: &Pause) -> bool {

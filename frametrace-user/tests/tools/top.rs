@@ -13,6 +13,10 @@ struct Terminal<'a>(&'a Trace, String);
 
 impl<'a> Terminal<'a> {
     fn run(trace: &'a Trace, name: &str, arguments: &str) -> Self {
+        Self::sized(trace, name, arguments, ["120", "32"])
+    }
+
+    fn sized(trace: &'a Trace, name: &str, arguments: &str, [columns, rows]: [&str; 2]) -> Self {
         let terminal = Self(trace, name.to_owned());
         let script = format!(
             "stty -g >{name}.stty; sh -c 'echo $$ >{name}.pid; exec \"$0\" {arguments}' \"$0\"; code=$?; \
@@ -22,9 +26,9 @@ impl<'a> Terminal<'a> {
             "new-session",
             "-d",
             "-x",
-            "120",
+            columns,
             "-y",
-            "32",
+            rows,
             "sh",
             "-c",
             &script,
@@ -174,5 +178,42 @@ fn top_needs_a_terminal_and_a_binary_format_refuses_one() {
             &format!("report trace.ftr --format perfetto {flags}"),
         );
         assert_has(&terminal.assert_restored(2), "add --output FILE");
+    }
+}
+
+#[test]
+fn it_seeks_both_ways_and_shows_the_figures_of_that_moment() {
+    let trace = Desk::faulty().record();
+    let terminal = Terminal::run(&trace, "seek", "top trace.ftr --speed 0.01");
+    terminal.wait_for("playing");
+    terminal.tmux(&["send-keys", "Space", "End"]);
+    terminal.wait_for("end of trace.ftr");
+    terminal.wait_for("+8.050 s");
+    terminal.tmux(&["send-keys", "Home"]);
+    terminal.wait_for("paused in trace.ftr  +0.");
+    terminal.tmux(&["send-keys", "Right", "Right", "Left"]);
+    let screen = terminal.wait_for("+3.900 s");
+    assert!(
+        screen.contains("game (201)") && !screen.contains("+8.050 s"),
+        "{screen}"
+    );
+}
+
+#[test]
+fn the_text_fits_a_narrow_terminal_and_loses_no_word() {
+    let trace = Desk::faulty().record();
+    let terminal = Terminal::sized(&trace, "narrow", "report trace.ftr", ["44", "200"]);
+    terminal.wait_for("modes restored");
+    // This joins the lines that the terminal had to break.
+    let screen = terminal.tmux(&["capture-pane", "-p", "-J"]);
+    assert!(
+        screen
+            .lines()
+            .all(|line| line.trim_end().chars().count() <= 44),
+        "{screen}"
+    );
+    let shown: Vec<&str> = screen.split_whitespace().collect();
+    for word in trace.report("").split_whitespace() {
+        assert!(shown.contains(&word), "no {word} in:\n{screen}");
     }
 }

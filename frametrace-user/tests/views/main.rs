@@ -5,12 +5,14 @@ mod budget;
 mod csv;
 mod desk;
 mod diff;
+mod files;
 mod harness;
 mod interface;
 mod limits;
 mod report;
 #[path = "../support/mod.rs"]
 mod support;
+mod values;
 
 use harness::*;
 use support::shared;

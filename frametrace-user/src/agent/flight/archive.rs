@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use crate::entry::Entry;
-use crate::event::{Event, Kind};
+use crate::event::{Event, Kind, Session, at};
+use crate::export::clock::Calendar;
 use crate::source::recording::{ChunkWriter, Compressor, PackedChunk, Packer};
 
 /// Compressing is the dearest step of recording, so it starts only past this.
@@ -44,12 +45,15 @@ pub struct Archive {
     /// gone. Each is kept with the number of that chunk.
     warnings: Vec<(u64, Event)>,
     latest_ns: u64,
+    session: Option<Box<Session>>,
+    calendar: Calendar,
 }
 
 /// The archive's contents at one moment, which another thread can write out.
 pub struct Excerpt {
     chunks: Vec<Arc<Held>>,
-    older_warnings: Vec<Event>,
+    /// What the chunks that have gone said, and the rest cannot do without.
+    closing_events: Vec<Event>,
 }
 
 impl Archive {
@@ -66,7 +70,7 @@ impl Archive {
         });
         self.latest_ns = self.latest_ns.max(entry.time_ns());
         if let Entry::Event(event) = entry {
-            self.keep_if_warning(event);
+            self.note(event);
         }
     }
 
@@ -74,7 +78,7 @@ impl Archive {
     pub fn skip(&mut self, entry: &Entry) {
         let Entry::Event(event) = entry else { return };
         self.packer.skip(event);
-        self.keep_if_warning(event);
+        self.note(event);
         self.chunks.next_number += 1;
         if !self.chunks.held.is_empty() {
             self.chunks.held.clear();
@@ -82,7 +86,11 @@ impl Archive {
         }
     }
 
-    fn keep_if_warning(&mut self, event: &Event) {
+    fn note(&mut self, event: &Event) {
+        self.calendar.observe(event.time_ns, event.kind.as_ref());
+        if let Some(Kind::Session(session)) = &event.kind {
+            self.session = Some(session.clone());
+        }
         if matches!(event.kind, Some(Kind::Warning(_))) && self.warnings.len() < MAX_WARNINGS {
             self.warnings.push((self.chunks.next_number, event.clone()));
         }
@@ -98,8 +106,16 @@ impl Archive {
             time_ns: self.latest_ns,
             kind: warning.kind.clone(),
         };
+        // Each chunk restates the session, but with the date on which the agent started.
+        let date = self.calendar.unix_ns(self.latest_ns).filter(|_| first > 0);
+        let dated = date
+            .zip(self.session.clone())
+            .map(|(unix_ns, mut session)| {
+                session.started_unix_ns = unix_ns;
+                at(self.latest_ns, Kind::Session(session))
+            });
         Excerpt {
-            older_warnings: older.map(restate).collect(),
+            closing_events: older.map(restate).chain(dated).collect(),
             chunks: self.chunks.held.iter().cloned().collect(),
         }
     }
@@ -157,8 +173,8 @@ impl Excerpt {
             }
         }
         let mut ending = Packer::default();
-        for warning in &self.older_warnings {
-            ending.push(warning, &mut |chunk| writer.write_packed(&chunk))?;
+        for event in &self.closing_events {
+            ending.push(event, &mut |chunk| writer.write_packed(&chunk))?;
         }
         writer.write_packed(&ending.finish())
     }

@@ -11,12 +11,12 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 
-use super::report::{ReportArgs, Reporter};
+use super::report::{Format, ReportArgs, Reporter};
 use crate::entry::Entry;
 use crate::source::live::privileges::{self, Invoker};
 use crate::source::live::{Live, LiveArgs};
+use crate::typed;
 use command::Workload;
 use progress::ProgressLine;
 use recorder::Recorder;
@@ -50,12 +50,7 @@ pub struct Args {
 
 /// A bare number is in seconds.
 pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-    let duration = duration.filter(|duration| !duration.is_zero());
+    let duration = Some(typed::time_or_seconds(text)?).filter(|duration| !duration.is_zero());
     duration.ok_or_else(|| "give a time above zero, such as 10s, 500ms or 5m".into())
 }
 
@@ -69,6 +64,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let invoker = Invoker::find();
     invoker.as_ref().map(Invoker::assume).transpose()?;
     let mut outputs = Outputs::open(&args)?;
+    if rustix::process::geteuid().is_root() {
+        outputs.reporter.hold_output()?;
+    }
     privileges::drop_capabilities()?;
 
     log::info!(
@@ -113,9 +111,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn streams_to_stdout(report: &ReportArgs) -> bool {
-    let format = report.format.to_possible_value();
-    report.output.is_none()
-        && format.is_some_and(|format| matches!(format.get_name(), "frames" | "csv"))
+    report.output.is_none() && matches!(report.format(), Format::Frames | Format::Csv)
 }
 
 /// The recording and the report get the same events, so that a replay gives the same report.

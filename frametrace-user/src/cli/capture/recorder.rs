@@ -1,6 +1,6 @@
 //! The recording of a capture, which may fail without ending it.
 
-use std::io;
+use std::io::{self, Write};
 use std::mem;
 use std::path::{Path, PathBuf};
 
@@ -8,25 +8,38 @@ use anyhow::{Context, Result};
 
 use crate::entry::Entry;
 use crate::export::output::OutputFile;
+use crate::export::staged::StagedFile;
 use crate::source::recording::Writer;
 
 enum State {
-    /// Until the first event, an old file is untouched and a new one is removed on failure.
-    Opened(OutputFile),
-    Writing(Box<Writer<OutputFile>>),
+    /// Until the first event, a new file is removed on failure.
+    Opened(Box<dyn Write>),
+    Writing(Box<Writer<Box<dyn Write>>>),
     Failed(io::Error),
 }
 
 pub struct Recorder {
     path: PathBuf,
     state: State,
+    /// A new recording is written in its place, since any part of it can be read. One that
+    /// replaces a file waits beside that until it is whole.
+    replacement: Option<StagedFile>,
 }
 
 impl Recorder {
     pub fn open(path: &Path, force: bool) -> Result<Self> {
+        let replacement = path
+            .is_file()
+            .then(|| StagedFile::create_named(path, force));
+        let replacement = replacement.transpose()?;
+        let out: Box<dyn Write> = match &replacement {
+            Some(file) => Box::new(file.writer()?),
+            None => Box::new(OutputFile::create(path, force)?),
+        };
         Ok(Self {
             path: path.into(),
-            state: State::Opened(OutputFile::create(path, force)?),
+            state: State::Opened(out),
+            replacement,
         })
     }
 
@@ -55,10 +68,22 @@ impl Recorder {
 
     pub fn finish(self) -> Result<()> {
         let outcome = match self.state {
-            State::Opened(_) => Ok(()),
+            State::Opened(_) => return Ok(()),
             State::Writing(writer) => writer.finish().map(drop),
             State::Failed(error) => Err(error),
         };
-        outcome.with_context(|| format!("the recording in {} lacks its end", self.path.display()))
+        match (outcome, self.replacement) {
+            (Ok(()), None) => Ok(()),
+            (Ok(()), Some(file)) => {
+                (file.publish()).with_context(|| format!("cannot write {}", self.path.display()))
+            }
+            (Err(error), replacement) => {
+                let path = replacement
+                    .and_then(StagedFile::abandon)
+                    .unwrap_or(self.path);
+                Err(error)
+                    .with_context(|| format!("the recording in {} lacks its end", path.display()))
+            }
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! The flags that choose a report's format and extent.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::cli::analysis::AnalysisArgs;
+use crate::export::clock::Times;
 use crate::stats::Selection;
 use crate::stats::budget::Budget;
+use crate::typed;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -31,13 +33,23 @@ pub enum Format {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Report")]
 pub struct ReportArgs {
-    /// What to write
-    #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
+    /// What to write [default: by the extension of --output, or else text]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub format: Option<Format>,
 
     /// Write here, not to standard output
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
+
+    /// How the text gives the times of hitches, pauses and stalls
+    #[arg(
+        long,
+        value_enum,
+        ignore_case = true,
+        default_value_t,
+        value_name = "STYLE"
+    )]
+    pub times: Times,
 
     /// Overwrite existing files
     #[arg(long)]
@@ -62,10 +74,35 @@ pub struct ReportArgs {
     pub analysis: AnalysisArgs,
 }
 
+impl ReportArgs {
+    pub fn format(&self) -> Format {
+        self.format
+            .unwrap_or_else(|| match self.output_extension().as_deref() {
+                Some("json") => Format::Json,
+                Some("jsonl" | "ndjson") => Format::Frames,
+                Some("csv") => Format::Csv,
+                Some("html" | "htm") => Format::Html,
+                Some("pftrace" | "perfetto" | "perfetto-trace") => Format::Perfetto,
+                _ => Format::Text,
+            })
+    }
+
+    /// `None` for standard output.
+    pub fn output_path(&self) -> Option<&Path> {
+        self.output
+            .as_deref()
+            .filter(|path| *path != Path::new("-"))
+    }
+
+    pub(super) fn output_extension(&self) -> Option<String> {
+        Some(self.output_path()?.extension()?.to_str()?.to_lowercase())
+    }
+}
+
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Selection")]
 pub struct SelectionArgs {
-    /// Only this display, as in card0/DP-1, DP-1 or card0; may be repeated
+    /// Only this display, as in card0/DP-1, card0-DP-1, DP-1 or card0; may be repeated
     #[arg(long, value_name = "NAME")]
     pub display: Vec<String>,
 
@@ -74,11 +111,11 @@ pub struct SelectionArgs {
     pub process: Vec<String>,
 
     /// Start this long after the start of the trace, as in 2.5s or 1m30s
-    #[arg(long, value_name = "TIME", value_parser = parse_offset)]
+    #[arg(long, value_name = "TIME", value_parser = typed::time_or_seconds)]
     pub from: Option<Duration>,
 
     /// End this long after the start of the trace
-    #[arg(long, value_name = "TIME", value_parser = parse_offset)]
+    #[arg(long, value_name = "TIME", value_parser = typed::time_or_seconds)]
     pub to: Option<Duration>,
 }
 
@@ -105,14 +142,4 @@ pub fn usage_error(message: &str) -> clap::Error {
         clap::error::ErrorKind::ArgumentConflict,
         format!("{message}\n"),
     )
-}
-
-/// Also takes a time as the report prints it: `+12.402 s`, or the bare number.
-fn parse_offset(text: &str) -> Result<Duration, String> {
-    let text = text.trim_start_matches('+');
-    let offset = match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    offset.ok_or_else(|| "give a time after the start, such as 12.4, 500ms or 1m30s".to_owned())
 }

@@ -1,31 +1,32 @@
 //! Opens the place where a report goes, and picks the exporter that writes it.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 
 use anyhow::Context;
 
 use super::args::{Format, ReportArgs, usage_error};
-use crate::export::output::OutputFile;
+use crate::export::staged::StagedFile;
 use crate::export::timestats::{ANDROID_BUCKETS, TimeStats, TimeStatsExporter};
-use crate::export::{self, Csv, Exporter, FrameLines, FromReport, Html, Perfetto};
+use crate::export::{self, Csv, Exporter, FrameLines, FromReport, Html, Perfetto, Text};
 use crate::stats::Selection;
+
+/// Files that somebody may expect of `--output`, and that no format is.
+const FOREIGN_EXTENSIONS: [&str; 9] =
+    ["ftr", "gz", "pb", "pdf", "png", "svg", "xlsx", "zip", "zst"];
 
 pub(super) struct Destination {
     pub exporter: Box<dyn Exporter>,
     pub out: Box<dyn Write>,
+    /// To be published once all is written.
+    pub files: Vec<StagedFile>,
     /// For error messages.
     pub name: String,
 }
 
 impl Destination {
     pub fn open(args: &ReportArgs, selection: Selection) -> anyhow::Result<Self> {
-        let path = args
-            .output
-            .as_deref()
-            .filter(|path| *path != Path::new("-"));
-        let mut layers_file = None;
-        let (is_terminal, out): (bool, Box<dyn Write>) = match (args.format, path) {
+        let (format, path) = (args.format(), args.output_path());
+        let files = match (format, path) {
             (Format::Timestats, None) => {
                 usage_error("--format timestats writes two files; name their folder with --output")
                     .exit()
@@ -33,25 +34,37 @@ impl Destination {
             (Format::Timestats, Some(folder)) => {
                 std::fs::create_dir_all(folder)
                     .with_context(|| format!("cannot make the folder {}", folder.display()))?;
-                let create = |name| OutputFile::create(&folder.join(name), args.force);
-                let global_file = create("global.pb")?;
-                layers_file = Some(create("layers.pb")?);
-                (false, Box::new(global_file))
+                let create = |name| StagedFile::create(&folder.join(name), args.force);
+                vec![create("global.pb")?, create("layers.pb")?]
             }
-            (_, Some(path)) => {
-                let file = OutputFile::create(path, args.force)?;
-                (file.file().is_terminal(), Box::new(file))
-            }
-            (_, None) => (io::stdout().is_terminal(), Box::new(io::stdout())),
+            (_, Some(path)) => vec![StagedFile::create(path, args.force)?],
+            (_, None) => Vec::new(),
         };
-        if is_terminal && args.format == Format::Perfetto {
+        let writer = |index: usize| files.get(index).map(StagedFile::writer).transpose();
+        let (is_terminal, out): (bool, Box<dyn Write>) = match writer(0)? {
+            Some(file) => (file.is_terminal(), Box::new(file)),
+            None => (io::stdout().is_terminal(), Box::new(io::stdout())),
+        };
+        if is_terminal && format == Format::Perfetto {
             usage_error(
                 "--format perfetto is binary and would garble the terminal; add --output FILE",
             )
             .exit();
         }
-        let exporter: Box<dyn Exporter> = match args.format {
-            Format::Text => Box::new(FromReport(export::write_full_text)),
+        if let Some(extension) = args.output_extension()
+            && args.format.is_none()
+            && FOREIGN_EXTENSIONS.contains(&extension.as_str())
+        {
+            log::warn!(
+                "no --format is a .{extension} file, so it gets the report as plain text; \
+                 a recording comes from `capture --record`"
+            );
+        }
+        let exporter: Box<dyn Exporter> = match format {
+            Format::Text => {
+                let columns = export::terminal_columns().filter(|_| is_terminal);
+                Box::new(Text::new(columns, args.times))
+            }
             Format::Json => Box::new(FromReport(export::write_json)),
             Format::Frames => Box::new(FrameLines { selection }),
             Format::Csv => Box::new(Csv::new(selection)),
@@ -61,6 +74,7 @@ impl Destination {
                 let most_buckets = args.android_bucket_cap.then_some(ANDROID_BUCKETS);
                 let stats = TimeStats::new(&args.analysis.expect_fps);
                 let stats = stats.with_limits(selection, most_buckets);
+                let layers_file = writer(1)?;
                 Box::new(TimeStatsExporter { stats, layers_file })
             }
         };
@@ -70,6 +84,7 @@ impl Destination {
         Ok(Self {
             exporter,
             out,
+            files,
             name,
         })
     }

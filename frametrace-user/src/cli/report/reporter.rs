@@ -9,6 +9,8 @@ use super::args::{Format, ReportArgs};
 use super::destination::Destination;
 use crate::engine::Engine;
 use crate::entry::Entry;
+use crate::export::clock::Calendar;
+use crate::export::staged::StagedFile;
 use crate::export::{Exporter, printable, words};
 use crate::model::Finding;
 use crate::stats::budget::{Budget, Outcome};
@@ -22,6 +24,8 @@ pub struct Reporter {
     args: ReportArgs,
     engine: Engine,
     views: Views,
+    calendar: Calendar,
+    files: Vec<StagedFile>,
     out_name: String,
 }
 
@@ -34,7 +38,7 @@ struct Views {
 }
 
 impl Reporter {
-    /// Opens the output. If the reporter is dropped unfinished, an unwritten file is left as it was.
+    /// Opens the output. A file is left as it was until the report is whole.
     /// Flags that contradict each other end the process as any usage error does.
     pub fn new(args: &ReportArgs) -> anyhow::Result<Self> {
         let selection = args
@@ -53,11 +57,20 @@ impl Reporter {
                 out: BufWriter::with_capacity(1 << 16, destination.out),
                 written: Ok(()),
             },
+            calendar: Calendar::default(),
+            files: destination.files,
             out_name: destination.name,
         })
     }
 
+    /// For a process that is about to give up the right to create its output.
+    pub fn hold_output(&mut self) -> anyhow::Result<()> {
+        let held = self.files.iter_mut().try_for_each(StagedFile::hold_place);
+        held.with_context(|| format!("cannot write {}", self.out_name))
+    }
+
     pub fn push(&mut self, event: Entry) {
+        self.calendar.observe(event.time_ns(), event.kind());
         let views = &mut self.views;
         self.engine
             .push_entry(event, &mut |finding| views.observe(finding));
@@ -79,9 +92,14 @@ impl Reporter {
         let processes_only = !args.selection.process.is_empty();
         let budget = Budget::joined(&args.budget);
         report.report.budget = budget.map(|budget| budget.judge_full(&report, processes_only));
+        // An excerpt from the flight recorder gives its date only at its end.
+        let started_unix_ns = report.start_ns.and_then(|ns| self.calendar.unix_ns(ns));
+        report.report.started_unix_ns = started_unix_ns.or(report.started_unix_ns);
+        views.exporter.date(self.calendar);
         let written = views.written.and_then(|()| {
             views.exporter.finish(&report, &mut views.out)?;
-            views.out.flush()
+            views.out.flush()?;
+            self.files.into_iter().try_for_each(StagedFile::publish)
         });
         match written {
             // A reader that has seen enough changes nothing about the budget.
@@ -100,12 +118,12 @@ impl Reporter {
 }
 
 fn log_what_is_not_shown(args: &ReportArgs, report: &Report) {
-    if !matches!(args.format, Format::Text | Format::Json) {
+    if !matches!(args.format(), Format::Text | Format::Json) {
         for warning in &report.warnings {
             log::warn!("{}", printable(warning));
         }
     }
-    if args.format != Format::Text || args.output.is_some() {
+    if args.format() != Format::Text || args.output.is_some() {
         for line in words::budget_lines(report) {
             log::info!("{}", printable(&line));
         }

@@ -97,7 +97,7 @@ impl Screen {
         }
         draw_hitches(frame, hitches, recent);
         let playback_keys = if status.is_playback {
-            "   space pause   + - speed"
+            "   space pause   + - speed   ← → PgUp PgDn seek"
         } else {
             ""
         };

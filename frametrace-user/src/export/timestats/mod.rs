@@ -9,7 +9,6 @@ use std::io::{self, Write};
 
 use histogram::{Histogram, JankCounters};
 
-use super::output::OutputFile;
 use super::{Exporter, android};
 use crate::engine::ExpectedRate;
 use crate::model::{Display, Finding, Frame, FrameKind, Phase, Process, Role};
@@ -285,7 +284,7 @@ impl Layer {
 /// `--format timestats-text` or, with a file for the layers, `--format timestats`.
 pub(crate) struct TimeStatsExporter {
     pub stats: TimeStats,
-    pub layers_file: Option<OutputFile>,
+    pub layers_file: Option<std::fs::File>,
 }
 
 impl Exporter for TimeStatsExporter {
@@ -299,7 +298,6 @@ impl Exporter for TimeStatsExporter {
             return self.stats.write_dump(out);
         };
         layers_file.write_all(&self.stats.pull_layers())?;
-        layers_file.flush()?;
         out.write_all(&self.stats.pull_global())
     }
 }

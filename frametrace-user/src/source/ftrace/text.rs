@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 
 use anyhow::bail;
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use encoding_rs_io::DecodeReaderBytes;
 
+use crate::source::file::decode;
 use crate::source::unpack::Unpacker;
 
 /// The kernel prints no line longer than two pages.
@@ -62,10 +63,7 @@ pub struct Text<R> {
 impl<R: Read> Text<R> {
     pub fn new(input: R) -> Self {
         Self {
-            input: DecodeReaderBytesBuilder::new()
-                .utf8_passthru(true)
-                .strip_bom(true)
-                .build(Unpacker::new(input)),
+            input: decode(Unpacker::new(input)),
             buffer: vec![0; MAX_LINE_BYTES + CHUNK_BYTES].into(),
             carried_bytes: 0,
             skipping_line: false,

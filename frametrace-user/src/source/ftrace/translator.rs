@@ -18,13 +18,12 @@ use super::tasks::Tasks;
 use super::text::Line;
 use super::tracepoint::{self, Tracepoint};
 use crate::event::{self, Coverage, Event, Kind, Session, Warning, Watermark};
+use crate::source::file::MAX_TITLE_LINES;
 
 /// How far back a loss marker can still void events, and how far out of order lines may be.
 const HOLD_NS: u64 = 10_000_000_000;
 /// Input that has no event in this many bytes is not a trace.
 const MAX_PREAMBLE_BYTES: u64 = 16 << 20;
-/// So many lines of prose before the first event are a title or a pasted command.
-const MAX_TITLE_LINES: u64 = 16;
 
 /// Parts of the names of the events that tell of flips.
 const DISPLAY_EVENTS: [&[u8]; 5] = [
@@ -122,7 +121,7 @@ impl Translator {
         let backlog = &mut self.backlog;
         if self.gaps.start_ns.is_none()
             && !self.has_damage
-            && self.unreadable.count <= MAX_TITLE_LINES
+            && self.unreadable.count <= MAX_TITLE_LINES as u64
         {
             self.unreadable = Skipped::default();
         }

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::typed;
 use metric::{METRICS, Metric, Unit};
 
 /// Far more than there are metrics.
@@ -69,6 +70,8 @@ impl FromStr for Budget {
         if text.split(',').count() > MOST_LIMITS {
             return Err(format!("a budget may have at most {MOST_LIMITS} limits"));
         }
+        typed::refuse_comma(text)?;
+        let text = text.replace('≤', "<=").replace('≥', ">=");
         let limits = text.split(',').map(|limit| parse_limit(limit.trim()));
         limits
             .collect::<Result<_, _>>()
@@ -83,7 +86,10 @@ fn parse_limit(text: &str) -> Result<Limit, String> {
         ));
     };
     let (name, is_minimum, rest) = (text[..at].trim(), &text[at..=at] == ">", &text[at + 1..]);
-    let Some(metric) = METRICS.iter().find(|metric| metric.name == name) else {
+    let Some(metric) = METRICS
+        .iter()
+        .find(|metric| metric.name.eq_ignore_ascii_case(name))
+    else {
         let names: Vec<&str> = METRICS.iter().map(|metric| metric.name).collect();
         return Err(format!(
             "{name:?} is not a figure; choose from {}",
@@ -97,29 +103,14 @@ fn parse_limit(text: &str) -> Result<Limit, String> {
     let (inclusive, rest) = rest
         .strip_prefix('=')
         .map_or((false, rest), |rest| (true, rest));
-    let rest = rest.trim();
-    let digits = rest
-        .find(|c: char| !c.is_ascii_digit() && c != '.')
-        .unwrap_or(rest.len());
-    let number = rest[..digits].parse::<f64>().ok();
-    let unit = match rest[digits..].trim() {
-        "" | "fps" if metric.is_minimum => Some((Unit::Plain, 1.0)),
-        "" => Some((Unit::Plain, 1.0)),
-        "%" => Some((Unit::Percent, 1.0)),
-        "/min" => Some((Unit::PerMinute, 1.0)),
-        "us" => Some((Unit::Milliseconds, 1e-3)),
-        "ms" => Some((Unit::Milliseconds, 1.0)),
-        "s" => Some((Unit::Milliseconds, 1e3)),
-        _ => None,
-    };
-    let unit = unit.filter(|(unit, _)| metric.units.contains(unit));
-    let (Some(number), Some((unit, scale))) = (number.filter(|n| n.is_finite()), unit) else {
+    let amount = parse_amount(rest.trim(), metric);
+    let Some((bound, unit)) = amount.filter(|(_, unit)| metric.units.contains(unit)) else {
         return Err(format!(
             "{text:?} needs a number and a unit, as in {}",
             metric.example
         ));
     };
-    if number == 0.0 && !inclusive && !is_minimum {
+    if bound == 0.0 && !inclusive && !is_minimum {
         return Err(format!(
             "{text:?} can never hold; write `<=0` to allow none"
         ));
@@ -128,7 +119,23 @@ fn parse_limit(text: &str) -> Result<Limit, String> {
         text: text.split_whitespace().collect(),
         metric,
         inclusive,
-        bound: number * scale,
+        bound,
         unit,
+    })
+}
+
+fn parse_amount(text: &str, metric: &Metric) -> Option<(f64, Unit)> {
+    if metric.is_minimum {
+        return Some((typed::rate(text).ok()?, Unit::Plain));
+    }
+    let (number, unit) = typed::split_number(text)?;
+    Some(match unit.to_lowercase().replace(' ', "").as_str() {
+        "" => (number, Unit::Plain),
+        "%" => (number, Unit::Percent),
+        "/min" | "/minute" => (number, Unit::PerMinute),
+        _ => (
+            typed::time(text).ok()?.as_nanos() as f64 / 1e6,
+            Unit::Milliseconds,
+        ),
     })
 }
