@@ -2,12 +2,16 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderName, HeaderValue};
@@ -23,7 +27,7 @@ use super::metrics::Format;
 use super::reporter::{Completion, Refusal};
 use super::token::Token;
 
-/// One more closes the oldest, so idle connections cannot lock a scraper out.
+/// One more closes the oldest idle one, or else the oldest, so nobody can lock a scraper out.
 pub const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// For a connection's one request, from accepting it to the last byte of the answer.
@@ -53,6 +57,12 @@ pub struct Handler {
     pub token: watch::Receiver<Option<Token>>,
 }
 
+struct Connection {
+    task: JoinHandle<()>,
+    /// It has sent a whole request, and with it the token if one is required.
+    is_served: Arc<AtomicBool>,
+}
+
 pub fn bind(address: SocketAddr) -> anyhow::Result<std::net::TcpListener> {
     let listener = std::net::TcpListener::bind(address).map_err(|error| {
         let problem = match error.kind() {
@@ -69,28 +79,33 @@ pub fn bind(address: SocketAddr) -> anyhow::Result<std::net::TcpListener> {
 
 /// Accepts connections until the task is aborted.
 pub async fn serve(listener: TcpListener, handler: Handler) {
-    let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
+    let mut connections: VecDeque<Connection> = VecDeque::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             // Out of descriptors or memory: trying again at once would spin.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        connections.retain(|connection| !connection.is_finished());
-        if connections.len() == MAX_CONNECTIONS
-            && let Some(oldest) = connections.pop_front()
-        {
-            oldest.abort();
+        connections.retain(|connection| !connection.task.is_finished());
+        if connections.len() == MAX_CONNECTIONS {
+            let is_idle = |connection: &Connection| !connection.is_served.load(Ordering::Relaxed);
+            let index = connections.iter().position(is_idle).unwrap_or(0);
+            if let Some(connection) = connections.remove(index) {
+                connection.task.abort();
+            }
         }
-        connections.push_back(tokio::spawn(handler.clone().converse(stream)));
+        let is_served = Arc::<AtomicBool>::default();
+        let task = tokio::spawn(handler.clone().converse(stream, is_served.clone()));
+        connections.push_back(Connection { task, is_served });
         // Give this connection its turn before a flood of others can push it out.
         tokio::task::yield_now().await;
     }
 }
 
 impl Handler {
-    async fn converse(self, stream: TcpStream) {
+    async fn converse(self, stream: TcpStream, is_served: Arc<AtomicBool>) {
         let service = service_fn(|request| async {
+            is_served.store(self.admits(&request), Ordering::Relaxed);
             let response = self.respond(request).await;
             let stopping = || text(StatusCode::SERVICE_UNAVAILABLE, "the agent is stopping");
             Ok::<_, Infallible>(response.unwrap_or_else(stopping))
@@ -115,12 +130,12 @@ impl Handler {
             "/metrics" if is_read => {
                 let format = Format::negotiate(header_text(&request, header::ACCEPT));
                 let body = self.ask(|reply| Query::Metrics(format, reply)).await?;
-                content(format.content_type(), body.into())
+                packed_content(&request, format.content_type(), body.into())
             }
             "/report" if is_read => {
                 let mut pending = self.ask(Query::Recent).await?;
                 match pending.wait_for(Option::is_some).await.ok()?.clone()? {
-                    Ok(json) => content("application/json", json),
+                    Ok(json) => packed_content(&request, "application/json", json),
                     Err(problem) => text(StatusCode::INTERNAL_SERVER_ERROR, &problem),
                 }
             }
@@ -182,6 +197,38 @@ fn content(content_type: &'static str, body: Bytes) -> Response {
     let response = Response::new(Full::new(body));
     let response = with(response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
     with(response, header::CONTENT_TYPE, content_type)
+}
+
+/// Compresses the body if the client accepts that.
+fn packed_content(request: &Request, content_type: &'static str, body: Bytes) -> Response {
+    let packed = accepts_gzip(request).then(|| {
+        // The thread that traces does this, so speed matters more than size.
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(&body).and_then(|()| encoder.finish())
+    });
+    let response = match packed {
+        Some(Ok(packed)) => with(
+            content(content_type, packed.into()),
+            header::CONTENT_ENCODING,
+            "gzip",
+        ),
+        None | Some(Err(_)) => content(content_type, body),
+    };
+    with(response, header::VARY, "Accept, Accept-Encoding")
+}
+
+fn accepts_gzip(request: &Request) -> bool {
+    let weight_of = |wanted: &str| {
+        let values = request.headers().get_all(header::ACCEPT_ENCODING).iter();
+        let mut codings = values.flat_map(|value| value.to_str().unwrap_or("").split(','));
+        codings.find_map(|coding| {
+            let (name, weight) = coding.split_once(';').unwrap_or((coding, "q=1"));
+            let weight = weight.split_once('=')?.1.trim().parse::<f32>().ok();
+            weight.filter(|_| name.trim().eq_ignore_ascii_case(wanted))
+        })
+    };
+    let weight = ["gzip", "x-gzip", "*"].into_iter().find_map(weight_of);
+    weight.is_some_and(|weight| weight > 0.0 && Some(weight) >= weight_of("identity"))
 }
 
 fn text(status: StatusCode, message: &str) -> Response {

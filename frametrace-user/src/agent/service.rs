@@ -243,7 +243,14 @@ impl<'a> Service<'a> {
         let has_moved = config.listen != self.config.listen;
         let listener = has_moved.then(|| http::bind(config.listen)).transpose()?;
 
-        self.token.send_replace(token);
+        let is_unguarded = token.is_none();
+        if self.token.send_replace(token).is_some() && is_unguarded {
+            log::warn!(
+                "A TOKEN IS NO LONGER REQUIRED: the reload removed `token_file`, so anyone who can \
+                 reach {} is served; put it back and reload if that was not meant",
+                config.listen
+            );
+        }
         self.pipeline.configure(&config);
         self.config = config;
         match listener {

@@ -101,3 +101,60 @@ fn a_token_guards_all_but_the_health_check_and_can_be_rotated() {
     assert_eq!(status("GET /metrics", ""), 401);
     assert_eq!(status("GET /metrics", "second"), 200);
 }
+
+#[test]
+fn a_reload_that_removes_the_token_says_so() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("token"), "secret").unwrap();
+    let agent = Agent::start_in(folder, "token_file = 'token'", &[]);
+    let log = agent.reload("");
+    assert!(
+        log.contains("warning") && log.contains("NO LONGER"),
+        "{log}"
+    );
+    assert_eq!(agent.request("GET /metrics", "").status, 200);
+    assert!(!agent.reload("").contains("NO LONGER"));
+}
+
+#[test]
+fn idle_connections_give_way_before_a_request_in_flight() {
+    // The report is not answered until somebody reads this pipe.
+    let folder = TempDir::new().unwrap();
+    let pipe = folder.path().join("reports");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, 0o600.into()).unwrap();
+    let agent = Agent::start_in(folder, "[reporter]\nfile = 'reports'", &[]);
+    let mut in_flight = agent.connect();
+    let request = b"POST /reporter?wait HTTP/1.0\r\n\r\n";
+    in_flight.write_all(request).unwrap();
+    assert_eq!(agent.request("GET /healthz", "").status, 200);
+
+    let mut idle: Vec<_> = (0..100).map(|_| agent.connect()).collect();
+    assert_eq!(agent.request("GET /healthz", "").status, 200);
+    assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
+    let _reader = fs::File::options()
+        .read(true)
+        .write(true)
+        .open(pipe)
+        .unwrap();
+    let mut answer = String::new();
+    in_flight.read_to_string(&mut answer).unwrap();
+    assert!(answer.starts_with("HTTP/1.0 "), "{answer:?}");
+}
+
+#[test]
+fn answers_are_gzipped_for_those_who_accept_it() {
+    let agent = Agent::start("");
+    for (path, start) in [("GET /metrics", "# HELP"), ("GET /report", "{")] {
+        let ask = |codings: &str| agent.request(path, &format!("Accept-Encoding: {codings}\r\n"));
+        for codings in ["gzip", "br, GZIP;q=0.5", "*"] {
+            let (answer, mut text) = (ask(codings), String::new());
+            assert!(answer.head.contains("content-encoding: gzip"), "{codings}");
+            let mut decoder = flate2::read::GzDecoder::new(answer.body.as_slice());
+            decoder.read_to_string(&mut text).unwrap();
+            assert!(text.starts_with(start));
+        }
+        for codings in ["", "br", "gzip;q=0, *", "identity, gzip;q=0.1"] {
+            assert!(ask(codings).text().starts_with(start), "{codings}");
+        }
+    }
+}
