@@ -5,9 +5,9 @@ import QtQuick
 Window {
     id: scene
 
-    readonly property list<string> words: Qt.application.arguments
+    readonly property var words: Qt.application.arguments
     readonly property string act: words[words.length - 2]
-    readonly property list<int> numbers: words[words.length - 1].split(",").map(Number)
+    readonly property var numbers: words[words.length - 1].split(",").map(Number)
     readonly property int leadInMs: 5000
     readonly property int recoveryMs: 600
     property int frames: 0

@@ -10,7 +10,7 @@
 #   NAME.witness.json  the feedback of a window beside it, if WITNESS is set
 
 HERE=/lab/programs
-STALLS_MS=${STALLS_MS:-50,120,30,600,60,80,300,45,100,70,2000,55,150,40,90,260,65,400,75,200,1000}
+STALLS_MS=${STALLS_MS:-50,120,30,600,60,80,300,45,100,70,2000,55,150,40,90,260,65,400,75,200,85,110,1000,95}
 export SWAY_CONFIG='for_window [all] floating enable'
 
 note() { echo "lab: $*" >>/tmp/log; }
@@ -33,7 +33,7 @@ quit() {
 
 has_logged() {
     if ! kill -0 "$PROGRAM"; then
-        grep -av '^\[ *[0-9]*\.[0-9]*\]' /tmp/log | tail -n 30
+        grep -av '^\[[ 0-9:]*\.[0-9]*\]' /tmp/log | tail -n 30
         exit 1
     fi
     (($(grep -ac "$2" /tmp/log) >= $1))

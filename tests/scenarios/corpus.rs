@@ -1,5 +1,6 @@
 //! The lab's scenarios, judged on the runs kept in `tests/corpus`. Nothing boots.
 
+mod input;
 mod kept;
 mod support;
 mod verdicts {

@@ -8,7 +8,7 @@ use frametrace_tests::scrolled::ScrolledFrame;
 use serde::Deserialize;
 use xtask::lab::{Guest, Kernel};
 
-use crate::support::{Recording, TOLERANCE_NS, assert_says, shared_run, test_each};
+use crate::support::{Recording, TOLERANCE_NS, assert_says, shared_run, test_each, test_once};
 
 const MILLISECOND_NS: u64 = 1_000_000;
 const CREEP_GESTURE: u32 = 3;
@@ -274,7 +274,11 @@ fn scrolls_and_windows_add_up(desktop: Desktop) {
     assert_says(&recording.text(&[]), "inferred");
 }
 
-#[test]
+test_once!(
+    a_real_toolkit_app_is_measured,
+    an_app_that_drives_kms_gets_a_labelled_lower_bound,
+);
+
 fn a_real_toolkit_app_is_measured() {
     let run = shared_run(&Guest::new("toolkit", Kernel::V6_1), TOOLKIT);
     let recording = Recording::new(run, Kernel::V6_1, "toolkit");
@@ -301,7 +305,6 @@ fn a_real_toolkit_app_is_measured() {
     assert!(scroll.inferred_fling_frames >= 10, "{scroll:?}");
 }
 
-#[test]
 fn an_app_that_drives_kms_gets_a_labelled_lower_bound() {
     let recording = recording(Desktop::Sway, "kms");
     let (truth, frames) = (

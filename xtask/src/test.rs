@@ -15,6 +15,10 @@ const HOST_PACKAGES: &[&str] = &[
     "fonts-dejavu-core",
     "protobuf-compiler",
     "python3-venv",
+    "qml6-module-qtqml",
+    "qml6-module-qtqml-workerscript",
+    "qml6-module-qtquick",
+    "qt6-declarative-dev-tools",
     "shellcheck",
     "tmux",
 ];
@@ -35,10 +39,11 @@ pub fn run() -> Result<()> {
     // Building the images mostly waits, so it goes on meanwhile. The lab's own check then picks up
     // where this has got to, and reports any failure.
     let images = std::thread::spawn(lab::prepare);
-    let checks: [(&str, Check); 9] = [
+    let checks: [(&str, Check); 10] = [
         ("format", format),
         ("clippy", clippy),
         ("shell scripts", shell_scripts),
+        ("QML", qml),
         ("kernel module", kernel_module),
         ("probes", probes),
         ("releases", || release::run(&release::Args::default())),
@@ -95,6 +100,13 @@ fn shell_scripts() -> Result<()> {
     let check = "shellcheck .ci/run xtask/*.sh xtask/guest/*.sh tests/programs/*.sh";
     let mut shell = Command::new("sh");
     host::run(shell.args(["-c", check]).current_dir(host::workspace()))
+}
+
+fn qml() -> Result<()> {
+    let scene = host::workspace().join("tests/programs/scene.qml");
+    let mut qmllint = Command::new("/usr/lib/qt6/bin/qmllint");
+    // Debian 12 lacks a file of built-in types, and the linter warns that it uses its own copy.
+    host::run(qmllint.args(["--import", "info"]).arg(scene))
 }
 
 /// The compiler checks it too, with warnings denied, against each kernel's headers.

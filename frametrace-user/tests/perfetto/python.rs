@@ -42,6 +42,7 @@ fn python_passes_its_linter() {
         &["format", "--check"],
     ] {
         let mut ruff = Command::new(VENV.join("bin/ruff"));
-        stdout_of(ruff.args(arguments).arg("--no-cache").arg(folder()));
+        let folders = [folder(), package().join("../tests/programs")];
+        stdout_of(ruff.args(arguments).arg("--no-cache").args(folders));
     }
 }

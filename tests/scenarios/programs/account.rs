@@ -60,11 +60,10 @@ impl Account {
         let captured = start_ns..=end_ns;
         let log = run.text(&format!("{name}.txt")).unwrap();
 
-        // libwayland prints the calendar's microseconds, cut to 32 bits.
-        let posts = log.lines().filter_map(post_microseconds).map(|time_us| {
-            let since_us = time_us.wrapping_sub((calendar_start_ns / 1000) as u32) as i32;
-            start_ns.saturating_add_signed(i64::from(since_us) * 1000)
-        });
+        let posts = log
+            .lines()
+            .filter_map(|line| post_after_ns(line, calendar_start_ns));
+        let posts = posts.map(|after_ns| start_ns + after_ns);
         let posts_ns = Vec::from_iter(posts.filter(|time_ns| captured.contains(time_ns)));
 
         let spans = |word: &str| {
@@ -102,10 +101,21 @@ fn optional<T: Default + serde::de::DeserializeOwned>(run: &Output, file: &str) 
     bytes.map_or_else(|_| T::default(), |it| serde_json::from_slice(&it).unwrap())
 }
 
-fn post_microseconds(line: &str) -> Option<u32> {
+/// How long after a time of the calendar this line posted a buffer. libwayland's stamps wrap, so a
+/// post before that time comes out as over an hour after it.
+fn post_after_ns(line: &str, calendar_ns: u64) -> Option<u64> {
     let (before, _) = line.split_once(".attach(wl_buffer")?;
     let (stamp, _) = before.rsplit_once('[')?.1.split_once(']')?;
-    stamp.trim().replace('.', "").parse().ok()
+    let parts = stamp.trim().split([':', '.']).map(|it| it.parse().ok());
+    let (time_us, wrap_us) = match parts.collect::<Option<Vec<u64>>>()?[..] {
+        [milliseconds, rest_us] => (milliseconds * 1000 + rest_us, 1 << 32),
+        [hours, minutes, seconds, rest_us] => {
+            let seconds = (hours * 60 + minutes) * 60 + seconds;
+            (seconds * 1_000_000 + rest_us, 24 * 3600 * 1_000_000)
+        }
+        _ => return None,
+    };
+    Some((time_us + wrap_us - calendar_ns / 1000 % wrap_us) % wrap_us * 1000)
 }
 
 /// Browsers wrap the line in words of their own.

@@ -245,7 +245,7 @@ impl Guest {
         let seconds = format!("{:.0}\n", started.elapsed().as_secs_f64());
         fs::write(output.path("host-seconds"), seconds)?;
         // A guest that died early left what went in, which has no exit status.
-        let unpack = ["--no-same-owner", "--no-overwrite-dir", "-xf"];
+        let unpack = ["--no-same-owner", "--no-overwrite-dir", "--touch", "-xf"];
         let mut tar = Command::new("tar");
         host::output(tar.args(unpack).arg(&exchange).current_dir(&output.folder))?;
         Ok(output)
