@@ -3,6 +3,8 @@
 #![no_std]
 
 pub mod control;
+#[doc(hidden)]
+pub mod journal;
 pub mod layout;
 pub mod record;
 pub mod wayland;

@@ -1,3 +1,6 @@
 //! The wire formats of frametrace: one module per protobuf package.
 
+// The module of a oneof is named after its message.
+#![allow(clippy::module_inception)]
+
 include!(concat!(env!("OUT_DIR"), "/packages.rs"));

@@ -13,6 +13,7 @@ mod displays;
 mod fences;
 mod flips;
 mod input;
+mod journal;
 mod kernel;
 mod power;
 mod ring;

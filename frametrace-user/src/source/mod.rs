@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod ftrace;
+mod journal;
 pub mod live;
 pub mod recording;
 mod unpack;

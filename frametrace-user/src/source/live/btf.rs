@@ -16,6 +16,7 @@ const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const ENUM: u32 = 6;
 const FUNCTION: u32 = 12;
+const SECTION: u32 = 15;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -85,7 +86,7 @@ impl<'a> Type<'a> {
             1 | 14 | 17 => 4,
             3 => 12,
             ENUM | 13 => 8 * self.item_count(),
-            STRUCT | UNION | 15 | 19 => 12 * self.item_count(),
+            STRUCT | UNION | SECTION | 19 => 12 * self.item_count(),
             kind => return Err(Error::UnknownKind(kind)),
         })
     }
@@ -172,6 +173,23 @@ impl<'a> Btf<'a> {
             Some((*name, id))
         })
         .collect()
+    }
+
+    /// Where a variable lies among those that each CPU has, in bytes.
+    pub(super) fn per_cpu_offset(&self, name: &str) -> Option<u32> {
+        // Sections come last.
+        let types = self
+            .starts
+            .iter()
+            .rev()
+            .filter_map(|&start| Type::at(self.types, start));
+        let mut sections = types.filter(|found| found.kind() == SECTION);
+        let section = sections.find(|found| self.is_named(found.name, ".data..percpu"))?;
+        let is_wanted = |item: &&[u8]| {
+            let variable = word(item, 0).and_then(|id| self.by_id(id));
+            variable.is_some_and(|variable| self.is_named(variable.name, name))
+        };
+        word(section.items(12).find(is_wanted)?, 1)
     }
 
     /// The struct or union behind typedefs and qualifiers.

@@ -199,7 +199,7 @@ fn if_changed<T: Clone + PartialEq>(
     })
 }
 
-fn text(bytes: &[u8]) -> String {
+pub fn text(bytes: &[u8]) -> String {
     let end = memchr::memchr(0, bytes).unwrap_or(bytes.len());
     String::from_utf8_lossy(&bytes[..end]).into_owned()
 }
@@ -266,7 +266,7 @@ fn troubles(connection: u32, counts: record::ClientTrouble) -> impl Iterator<Ite
 }
 
 /// From the `TASK_*` bits of the kernel's `sched.h`.
-fn thread_state(bits: u64) -> ThreadState {
+pub fn thread_state(bits: u64) -> ThreadState {
     const INTERRUPTIBLE: u64 = 1;
     const UNINTERRUPTIBLE: u64 = 2;
     const STOPPED_OR_TRACED: u64 = 4 | 8;

@@ -179,6 +179,16 @@ pub const CLIENTS: Group = Group {
     ],
 };
 
+pub const THREADS: Group = Group {
+    shows: "what threads wait for, so no root causes, and more pauses",
+    need: Some(Need::Core),
+    hooks: &[
+        hook(Tracepoint, "thread_renamed", &["task_rename"]),
+        hook(Tracepoint, "thread_waking", &["sched_waking"]),
+        hook(Tracepoint, "thread_switched", &["sched_switch"]),
+    ],
+};
+
 pub const INPUT: Group = Group {
     shows: "input devices",
     need: Some(Need::Input),

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use frametrace_ebpf::journal::{self, Field};
 use frametrace_ebpf::layout::{FIELD_COUNT, LOOKUPS, Lookup, MISSING, Need};
 
 use super::btf::{Btf, Definitions, MAX_BYTES};
@@ -17,6 +18,7 @@ const MODULES: [&str; 4] = ["drm", "gpu_sched", "unix", "input_core"];
 
 pub struct Layout {
     pub values: [u32; FIELD_COUNT],
+    pub journal: JournalLayout,
     /// The functions that fentry attaches to, with their BTF ids, lowest first.
     pub entry_ids: Vec<(&'static str, u32)>,
 }
@@ -24,6 +26,10 @@ pub struct Layout {
 impl Layout {
     pub const UNKNOWN: Layout = Layout {
         values: [MISSING; FIELD_COUNT],
+        journal: JournalLayout {
+            values: [MISSING; journal::LOOKUPS.len()],
+            preempt_count_distance: None,
+        },
         entry_ids: Vec::new(),
     };
 
@@ -61,8 +67,7 @@ impl Layout {
     /// Each type is taken from the first of `files` that defines it.
     fn resolve(files: &[&Btf]) -> Layout {
         let mut known: HashMap<&str, Option<Definitions>> = HashMap::new();
-        let mut layout = Layout::UNKNOWN;
-        for (value, (_, lookup)) in layout.values.iter_mut().zip(LOOKUPS) {
+        let mut answer = |lookup: &Lookup| {
             let answer = spellings(lookup).iter().find_map(|path| {
                 let (name, rest) = path.split_once('.').unwrap_or((path, ""));
                 let definitions = known.entry(name).or_insert_with(|| {
@@ -77,9 +82,18 @@ impl Layout {
                     (Lookup::Enumerator(_), found) => found.enumerator(rest),
                 }
             });
-            *value = answer.unwrap_or(MISSING);
+            answer.unwrap_or(MISSING)
+        };
+        Layout {
+            values: std::array::from_fn(|field| answer(&LOOKUPS[field].1)),
+            journal: JournalLayout {
+                values: journal::LOOKUPS.each_ref().map(&mut answer),
+                preempt_count_distance: files
+                    .last()
+                    .and_then(|kernel| preempt_count_distance(kernel)),
+            },
+            entry_ids: Vec::new(),
         }
-        layout
     }
 
     /// The first field that is needed for this and was not found.
@@ -88,6 +102,50 @@ impl Layout {
         let ((_, lookup), _) = fields.find(|((it, _), value)| *it == need && *value == MISSING)?;
         spellings(lookup).first().copied()
     }
+}
+
+/// What the thread journal needs to know.
+#[derive(Clone, Copy)]
+pub struct JournalLayout {
+    pub values: [u32; journal::LOOKUPS.len()],
+    /// In bytes from a CPU's run queue, where each CPU has a preempt count.
+    pub preempt_count_distance: Option<i64>,
+}
+
+impl JournalLayout {
+    /// The first thing that is needed and was not found.
+    pub fn lacks(&self) -> Option<&'static str> {
+        let has = |field: Field| self.values[field as usize] != MISSING;
+        let knows_interrupts = has(Field::PreemptCount)
+            || (has(Field::FairQueue)
+                && has(Field::RunQueue)
+                && self.preempt_count_distance.is_some());
+        let mut needed = journal::LOOKUPS
+            .iter()
+            .zip(self.values)
+            .take(Field::Frozen as usize);
+        let missing = needed.find(|(_, value)| *value == MISSING);
+        let missing = missing.map(|(lookup, _)| spellings(lookup)[0]);
+        missing.or((!knows_interrupts).then_some("a way to the preempt count"))
+    }
+
+    /// Whether a task's bit fields, as the probes copy them, have this one set.
+    pub fn has_flag(&self, flags: u32, field: Field) -> bool {
+        let first_bit = self.values[Field::InIoWait as usize] & !7;
+        let bit = self.values[field as usize].checked_sub(first_bit);
+        bit.and_then(|bit| flags.checked_shr(bit))
+            .is_some_and(|flags| flags & 1 != 0)
+    }
+}
+
+fn preempt_count_distance(kernel: &Btf) -> Option<i64> {
+    let in_struct = || {
+        Some(kernel.per_cpu_offset("pcpu_hot")? + kernel.bit_offset("pcpu_hot.preempt_count")? / 8)
+    };
+    let count = kernel
+        .per_cpu_offset("__preempt_count")
+        .or_else(in_struct)?;
+    Some(i64::from(count) - i64::from(kernel.per_cpu_offset("runqueues")?))
 }
 
 fn spellings(lookup: &Lookup) -> &'static [&'static str] {

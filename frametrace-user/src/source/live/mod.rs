@@ -4,6 +4,7 @@ pub mod btf;
 mod cgroup;
 mod decode;
 mod hooks;
+mod journal;
 mod layout;
 mod lean_btf;
 mod loader;
@@ -27,6 +28,7 @@ pub use preflight::cards;
 use crate::entry::{Entry, events_only};
 use crate::event::{self, Coverage, Event, Kind, Loss, Session, Suspend, Warning, Watermark};
 use decode::Decoder;
+use journal::Journal;
 use ring::Ring;
 use sampler::Sampler;
 use setup::Setup;
@@ -83,6 +85,7 @@ pub struct Live {
     ring: Ring,
     decoder: Decoder,
     sampler: Sampler,
+    journal: Option<Journal>,
     attached: Vec<Attached>,
     coverage: Coverage,
     absent_modules: Vec<&'static str>,
@@ -129,7 +132,11 @@ impl Live {
         let mut absent_modules = [hooks::INTEL_DRIVERS, hooks::LEGACY_DRIVERS].concat();
         absent_modules.extend([hooks::SCHEDULER_MODULE, "drm_kms_helper"]);
         absent_modules.retain(|module| !preflight::has_module(module));
+        let journal = setup
+            .journal
+            .map(|layout| Journal::open(&probes, layout, clock_ns(ClockId::Monotonic)));
         let mut live = Live {
+            journal: journal.transpose()?,
             logger: logs.then(|| EbpfLogger::init(&mut probes)).transpose()?,
             ring: Ring::take(&mut probes, args.ring_bytes(), skippable)?,
             probes,
@@ -175,6 +182,11 @@ impl Live {
                 .into_iter()
                 .map(|text| Kind::Warning(Warning { text })),
         );
+        for entry in &earlier {
+            if let (Some(journal), Entry::Event(event)) = (&mut self.journal, entry) {
+                journal.observe(event);
+            }
+        }
         for kind in earlier.iter().filter_map(Entry::kind).cloned() {
             match kind {
                 Kind::Commit(commit) => self.earlier_commits.push(commit.commit),
@@ -211,6 +223,9 @@ impl Live {
         if is_sampled {
             self.read(events);
         }
+        if let Some(journal) = &mut self.journal {
+            journal.drain(now_ns, events);
+        }
         self.is_animating = !is_complete || self.sampler.is_animating(now_ns);
         self.ring.request_wake(!self.is_animating);
         events.extend(self.loss().map(Entry::from));
@@ -234,6 +249,9 @@ impl Live {
         for entry in &events[first..] {
             if let Entry::Event(event) = entry {
                 self.sampler.observe(event);
+                self.journal
+                    .iter_mut()
+                    .for_each(|journal| journal.observe(event));
             }
         }
         self.earlier_commits.retain(|&earlier| {

@@ -18,7 +18,7 @@ const WAKE_FRACTION: u32 = 8;
 const MIN_RECORD_BYTES: u32 = 24;
 
 /// Memory that is shared with the probes. `T` must consist of atomic integers.
-struct Shared<T> {
+pub struct Shared<T> {
     address: *mut c_void,
     contents: PhantomData<T>,
 }
@@ -27,7 +27,7 @@ struct Shared<T> {
 unsafe impl<T: Sync> Send for Shared<T> {}
 
 impl<T> Shared<T> {
-    fn map(map: BorrowedFd, page: usize, access: ProtFlags) -> Result<Self> {
+    pub fn map(map: BorrowedFd, page: usize, access: ProtFlags) -> Result<Self> {
         let (anywhere, offset) = (
             std::ptr::null_mut(),
             (page * rustix::param::page_size()) as u64,
@@ -49,7 +49,7 @@ impl<T> Shared<T> {
         })
     }
 
-    fn get(&self) -> &T {
+    pub fn get(&self) -> &T {
         // SAFETY: the mapping is aligned, large enough and lives as long as `self`. Any bytes are
         // valid atomics, and others may change them.
         unsafe { &*self.address.cast() }

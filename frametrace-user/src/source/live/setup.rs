@@ -7,7 +7,7 @@ use frametrace_ebpf::control::feature;
 use frametrace_ebpf::layout::Need;
 
 use super::hooks::{self, Group};
-use super::layout::{KERNEL_BTF, Layout};
+use super::layout::{JournalLayout, KERNEL_BTF, Layout};
 use super::loader::{self, Loader, Settings};
 use super::{LiveArgs, preflight};
 use crate::event::Coverage;
@@ -19,6 +19,8 @@ pub struct Setup {
     pub loader: Loader,
     pub coverage: Coverage,
     pub warnings: Vec<String>,
+    /// `None` unless threads are logged.
+    pub journal: Option<JournalLayout>,
     layout: Layout,
 }
 
@@ -63,6 +65,7 @@ impl Setup {
             loader,
             coverage: Coverage::default(),
             warnings,
+            journal: None,
             layout,
         };
         if has_device {
@@ -102,6 +105,14 @@ impl Setup {
         self.coverage.clients = !args.no_clients && self.add(&hooks::CLIENTS);
         self.coverage.input = !args.no_input && self.add(&hooks::INPUT);
         self.coverage.key_timing = self.coverage.input && args.key_timing;
+        match self.layout.journal.lacks() {
+            Some(what) => {
+                let shows = hooks::THREADS.shows;
+                self.warnings
+                    .push(format!("cannot see {shows}: the BTF lacks {what}"));
+            }
+            None => self.journal = self.add(&hooks::THREADS).then_some(self.layout.journal),
+        }
     }
 
     /// Attaches a group, or warns of what will not be seen.

@@ -1,0 +1,40 @@
+//! Cuts thread journals out of a log of waits and runs, for the gaps between frames alone.
+
+mod excerpt;
+mod gaps;
+
+pub use excerpt::excerpt;
+pub use gaps::Gaps;
+
+use crate::entry::detail::Sleep;
+
+/// A stretch of time of which a journal is wanted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    pub from_ns: u64,
+    pub until_ns: u64,
+    /// The threads whose frames may have been late.
+    pub tids: Vec<u32>,
+}
+
+/// One long run or wait of a thread. Thread 0 is an idle CPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Line {
+    pub tid: u32,
+    pub cpu: u32,
+    pub end_ns: u64,
+    pub span_ns: u64,
+    /// `None` for a run.
+    pub wait: Option<Wait>,
+}
+
+/// See [`detail::Wait`](crate::entry::detail::Wait).
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Wait {
+    pub asleep_ns: u64,
+    pub queued_ns: u64,
+    pub sleep: Sleep,
+    /// Any number that is equal for two sleeps at one place; 0 if that is not known.
+    pub site: u32,
+    pub waker: u32,
+}

@@ -1,0 +1,230 @@
+//! Reads the probes' log of threads, and says how each one slept.
+
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::{AtomicU64, fence};
+
+use anyhow::{Result, bail};
+use aya::Ebpf;
+use aya::maps::Map;
+use frametrace_ebpf::journal::{self as raw, COMPAT_CALL, Field, LINES, Log, NAMES, line_kind};
+use rustix::mm::ProtFlags;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::decode::{text, thread_state};
+use super::layout::JournalLayout;
+use super::ring::Shared;
+use crate::entry::Entry;
+use crate::entry::detail::{Sleep, Thread};
+use crate::event::{Event, ThreadState};
+use crate::source::journal::{Gaps, Line, Wait, excerpt};
+
+const WORD_BYTES: usize = size_of::<u64>();
+/// CPUs take their places in the log a moment after they have read the clock.
+const DISORDER_NS: u64 = 1_000_000;
+/// The budget: at most this many lines are read in a second. Gaps past it go unexplained.
+const MAX_LINES_PER_SECOND: usize = 8 * LINES;
+
+pub struct Journal {
+    log: Shared<[AtomicU64; size_of::<Log>() / WORD_BYTES]>,
+    layout: JournalLayout,
+    gaps: Gaps,
+    /// When the log was begun.
+    start_ns: u64,
+    /// A second, and the lines read in it.
+    spent: (u64, usize),
+}
+
+impl Journal {
+    pub fn open(probes: &Ebpf, layout: JournalLayout, start_ns: u64) -> Result<Self> {
+        let Some(Map::Array(log)) = probes.map("JOURNAL") else {
+            bail!("the probes have no journal");
+        };
+        Ok(Self {
+            log: Shared::map(log.fd().as_fd(), 0, ProtFlags::READ)?,
+            layout,
+            gaps: Gaps::default(),
+            start_ns,
+            spent: (0, 0),
+        })
+    }
+
+    pub fn observe(&mut self, event: &Event) {
+        self.gaps.observe(event);
+    }
+
+    /// Appends a journal for each gap between the frames observed since the last call.
+    pub fn drain(&mut self, now_ns: u64, entries: &mut Vec<Entry>) {
+        let windows = self.gaps.take();
+        if now_ns / 1_000_000_000 != self.spent.0 {
+            self.spent = (now_ns / 1_000_000_000, 0);
+        }
+        let Some(first) = windows
+            .first()
+            .filter(|_| self.spent.1 < MAX_LINES_PER_SECOND)
+        else {
+            return;
+        };
+        let (lines, whole_since_ns) = self.lines_since(first.from_ns);
+        self.spent.1 += lines.len();
+        for mut window in windows {
+            window.from_ns = window.from_ns.max(whole_since_ns);
+            if window.from_ns < window.until_ns {
+                excerpt(&window, &lines, |tid| self.thread(tid), entries);
+            }
+        }
+    }
+
+    /// Also returns from when on none is missing.
+    fn lines_since(&self, from_ns: u64) -> (Vec<Line>, u64) {
+        let written = self.log.get()[0].load(Acquire);
+        let (mut lines, mut oldest_ns) = (Vec::new(), u64::MAX);
+        for serial in (1..=written).rev() {
+            let offset =
+                std::mem::offset_of!(Log, lines) + serial as usize % LINES * size_of::<raw::Line>();
+            let line: raw::Line = self.copy(offset);
+            fence(Acquire);
+            let serial_now = self.log.get()[offset / WORD_BYTES].load(Acquire);
+            if serial_now > serial || written - serial >= LINES as u64 {
+                return (lines, oldest_ns);
+            }
+            // One that another CPU is still writing ended after every window.
+            if [line.serial, serial_now] != [serial; 2] {
+                continue;
+            }
+            if line.end_ns.saturating_add(DISORDER_NS) < from_ns {
+                break;
+            }
+            oldest_ns = line.end_ns;
+            lines.push(self.decode(&line));
+        }
+        (lines, self.start_ns)
+    }
+
+    fn copy<T: FromBytes>(&self, offset: usize) -> T {
+        let (mut words, skipped) = ([0u64; 8], offset % WORD_BYTES);
+        for (word, shared) in words.iter_mut().zip(&self.log.get()[offset / WORD_BYTES..]) {
+            *word = shared.load(Acquire);
+        }
+        let read = T::read_from_prefix(&words.as_bytes()[skipped..]);
+        read.map_or_else(|_| T::new_zeroed(), |(value, _)| value)
+    }
+
+    fn thread(&self, tid: u32) -> Option<Thread> {
+        let offset =
+            std::mem::offset_of!(Log, names) + tid as usize % NAMES * size_of::<raw::Name>();
+        let name: raw::Name = self.copy(offset);
+        (tid != 0 && name.tid == tid).then(|| Thread {
+            tid,
+            pid: name.pid,
+            name: text(&name.thread),
+            process: text(&name.process),
+            family: name.family,
+        })
+    }
+
+    fn decode(&self, line: &raw::Line) -> Line {
+        let (mut span_ns, mut asleep_ns) = (line.span_ns, line.asleep_ns);
+        let queued_ns = match line.kind {
+            line_kind::SHORT_WAITS => line.queued_ns.into(),
+            _ => span_ns.saturating_sub(asleep_ns),
+        };
+        let mut sleep = self.sleep(&line.sleep);
+        if line.kind == line_kind::WAIT_OF_UNKNOWN_START {
+            span_ns = line.end_ns.saturating_sub(self.start_ns).max(queued_ns);
+            (asleep_ns, sleep) = (span_ns - queued_ns, Sleep::Unknown);
+        }
+        let wait = Wait {
+            asleep_ns,
+            queued_ns,
+            sleep,
+            site: line.sleep.site,
+            waker: line.sleep.waker,
+        };
+        Line {
+            tid: line.tid,
+            cpu: line.cpu.into(),
+            end_ns: line.end_ns,
+            span_ns,
+            wait: (line.kind != line_kind::RUN).then_some(wait),
+        }
+    }
+
+    fn sleep(&self, sleep: &raw::Sleep) -> Sleep {
+        const NO_LOAD: u32 = 0x400;
+        let has = |field| self.layout.has_flag(sleep.flags, field);
+        match thread_state(sleep.state.into()) {
+            ThreadState::Running => Sleep::None,
+            ThreadState::Stopped => Sleep::Stopped,
+            _ if has(Field::Frozen) => Sleep::Stopped,
+            _ if has(Field::InMemoryStall) => Sleep::Memory,
+            _ if has(Field::InIoWait) => Sleep::Disk,
+            ThreadState::Uninterruptible => Sleep::Uninterruptible,
+            ThreadState::Unknown => Sleep::Unknown,
+            // As a kernel worker does when it has no work.
+            ThreadState::Sleeping if sleep.state & NO_LOAD != 0 => Sleep::EventLoop,
+            ThreadState::Sleeping => sleep_in_call(sleep.call),
+        }
+    }
+}
+
+/// The numbers of poll and its like, of the sleeps, and of futex and its like.
+type Calls = [&'static [u32]; 3];
+
+const NATIVE_CALLS: Calls = if cfg!(target_arch = "x86_64") {
+    [
+        &[7, 23, 232, 270, 271, 281, 426, 441],
+        &[35, 230],
+        &[202, 449, 455],
+    ]
+} else {
+    [&[22, 72, 73, 426, 441], &[101, 115], &[98, 449, 455]]
+};
+const COMPAT_CALLS: Calls = if cfg!(target_arch = "x86_64") {
+    [
+        &[142, 168, 256, 308, 309, 319, 413, 414, 441],
+        &[162, 267, 407],
+        &[240, 422, 449],
+    ]
+} else {
+    [
+        &[142, 168, 252, 335, 336, 346, 413, 414, 441],
+        &[162, 265, 407],
+        &[240, 422, 449],
+    ]
+};
+
+fn sleep_in_call(call: u32) -> Sleep {
+    let calls = if call & COMPAT_CALL == 0 {
+        NATIVE_CALLS
+    } else {
+        COMPAT_CALLS
+    };
+    let sleeps = calls
+        .into_iter()
+        .zip([Sleep::EventLoop, Sleep::Timer, Sleep::Futex]);
+    let mut sleeps = sleeps.filter(|(numbers, _)| numbers.contains(&(call & !COMPAT_CALL)));
+    sleeps.next().map_or(Sleep::Other, |(_, sleep)| sleep)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_have_the_numbers_that_libc_gives_them() {
+        for (call, sleep) in [
+            (libc::SYS_ppoll, Sleep::EventLoop),
+            (libc::SYS_pselect6, Sleep::EventLoop),
+            (libc::SYS_epoll_pwait, Sleep::EventLoop),
+            (libc::SYS_io_uring_enter, Sleep::EventLoop),
+            (libc::SYS_nanosleep, Sleep::Timer),
+            (libc::SYS_clock_nanosleep, Sleep::Timer),
+            (libc::SYS_futex, Sleep::Futex),
+            (libc::SYS_read, Sleep::Other),
+            (-1, Sleep::Other),
+        ] {
+            assert_eq!(sleep_in_call(call as u32), sleep, "{call}");
+        }
+    }
+}
