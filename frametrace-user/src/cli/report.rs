@@ -26,7 +26,8 @@ pub struct Args {
     report: ReportArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.report.trace = Some(args.file.clone());
     let output = args.report.output_path();
     if output.is_some_and(|output| is_same_file(output, &args.file)) {
         bail!("--output names the file being read; choose another path");

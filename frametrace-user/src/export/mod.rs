@@ -1,6 +1,7 @@
 //! The formats. Each is a view of the same findings, and none computes a verdict of its own.
 
 mod android;
+mod chain;
 pub(crate) mod clock;
 mod csv;
 mod diff;
@@ -11,6 +12,8 @@ mod json;
 pub mod output;
 mod perfetto;
 mod process_tables;
+mod profile;
+mod rendering;
 pub(crate) mod staged;
 pub(crate) mod table;
 mod text;
@@ -27,6 +30,9 @@ pub(crate) use frames::FrameLines;
 pub(crate) use html::Html;
 pub use json::write_json;
 pub(crate) use perfetto::Perfetto;
+pub(crate) use profile::{write_folded, write_pprof};
+#[doc(hidden)]
+pub use rendering::Rendering;
 pub(crate) use text::Text;
 pub use text::{write_full_text, write_text};
 pub(crate) use wrap::terminal_columns;

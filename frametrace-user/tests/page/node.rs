@@ -8,7 +8,9 @@ use crate::install::installed;
 use crate::{package, stdout_of};
 
 const NODE_PACKAGES: &[&str] = &[
+    "axe-core@4.11.0",
     "playwright-core@1.56.1",
+    "pprof-format@2.2.1",
     "typescript@5.9.3",
     "@biomejs/biome@2.3.8",
 ];
@@ -34,6 +36,7 @@ static NODE_MODULES: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub fn script(name: &str) -> Command {
     let mut node = Command::new("node");
+    node.arg("--test-reporter=tap");
     node.arg(package().join("tests/page").join(name));
     node.env("NODE_PATH", &*NODE_MODULES);
     node
@@ -50,5 +53,8 @@ fn javascript_and_css_pass_their_linter_and_type_checker() {
         "biome",
         &["ci", "--error-on-warnings", "../tests/programs/page.js"],
     );
-    run("tsc", &["--project", "src/export/html/jsconfig.json"]);
+    run(
+        "tsc",
+        &["--project", "src/export/html/scripts/jsconfig.json"],
+    );
 }

@@ -1,5 +1,7 @@
 //! `--format perfetto`, decoded with Perfetto's own schema and held to its importer's rules.
 
+#[path = "../support/causes.rs"]
+mod causes;
 #[allow(dead_code, reason = "the other views use the rest")]
 #[path = "../views/desk.rs"]
 mod desk;
@@ -10,8 +12,9 @@ mod harness;
 mod install;
 mod python;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use frametrace::model::{Finding, Pause};
 use serde_json::Value;
 
 use desk::{COMPOSITOR, Desk, EDITOR, GAME, INPUT_LATENCY_NS, vsync_ns};
@@ -60,6 +63,10 @@ impl Import {
         trace.report(&format!(
             "--format perfetto --force --output trace.pftrace {flags}"
         ));
+        Self::read(trace)
+    }
+
+    fn read(trace: &Trace) -> Self {
         let json = stdout_of(python::script("decode.py").arg(trace.path("trace.pftrace")));
         let decoded: Value = serde_json::from_str(&json).unwrap();
         let packets = items(&decoded["packet"]);
@@ -110,8 +117,16 @@ impl Import {
                 None
             );
         }
-        let (uuid, name) = (number(&track["uuid"]), track["name"].as_str().unwrap_or(""));
-        assert!(uuid != 0 && self.track_names.insert(uuid, name.to_owned()).is_none());
+        let name = match track.get("thread") {
+            Some(thread) => {
+                let process = &self.process_names[&number(&thread["pid"])];
+                let name = thread["thread_name"].as_str().unwrap();
+                format!("{process}/{name} {}", thread["tid"])
+            }
+            None => track["name"].as_str().unwrap_or("").to_owned(),
+        };
+        let uuid = number(&track["uuid"]);
+        assert!(uuid != 0 && self.track_names.insert(uuid, name).is_none());
     }
 
     fn begin(&mut self, track: &str, time_ns: u64, fields: &Value) -> usize {
@@ -256,6 +271,51 @@ fn the_injected_jank_shows_as_it_would_on_android() {
         Import::of(&trace, "--process editor --from 6s").jank("actual_surface_frame_start"),
         [(EDITOR, COMPOSITOR_CPU)]
     );
+}
+
+#[test]
+fn a_chain_is_a_slice_on_each_thread_with_arrows_from_its_hitch_to_the_root() {
+    let (desk, mut pause) = (Desk::faulty(), Pause::default());
+    (pause.start_ns, pause.present_ns) = (vsync_ns(10), vsync_ns(70));
+    let (trace, pauses) = (desk.record(), [Finding::Pause(pause)]);
+    std::fs::write(
+        trace.path("trace.pftrace"),
+        causes::render("perfetto", &desk.events(), &pauses),
+    )
+    .unwrap();
+    let import = Import::read(&trace);
+
+    let mut ends: BTreeMap<u64, Vec<&str>> = BTreeMap::new();
+    for slice in &import.slices {
+        for flow in items(&slice.fields["flow_ids"]) {
+            ends.entry(number(flow)).or_default().push(&slice.track);
+        }
+    }
+    let (game, compositor) = ("game/render 211", "compositor/render 110");
+    let fonts = "font-service/scanner 987";
+    assert_eq!(
+        ends.into_values().collect::<Vec<_>>(),
+        [
+            [game, "Hitches"],
+            [game, "Hitches"],
+            [game, fonts],
+            [compositor, "Hitches"],
+            [compositor, "backup/gzip 910"],
+            [game, "Hitches"]
+        ]
+    );
+    let root = import.on(fonts)[0];
+    assert_eq!(root.fields["name"], "running in rescan");
+    assert_has(&root.fields.to_string(), "rescan ← serve ← main");
+    assert_eq!(
+        (root.start_ns, root.end_ns),
+        (
+            vsync_ns(230) - 15 * causes::LINK_LAG_NS,
+            vsync_ns(234) - 17 * causes::LINK_LAG_NS
+        )
+    );
+    let pause = import.on("Pauses")[0];
+    assert_eq!((pause.start_ns, pause.end_ns), (vsync_ns(10), vsync_ns(70)));
 }
 
 #[test]

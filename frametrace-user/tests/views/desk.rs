@@ -13,6 +13,8 @@ pub const PERIOD_NS: u64 = 16_666_667;
 pub const START_NS: u64 = 50_000 * MS;
 /// From each scroll event to the flip that shows it.
 pub const INPUT_LATENCY_NS: u64 = PERIOD_NS + 6_500_000;
+/// From one seat's vsync to the next seat's.
+pub const SEAT_LAG_NS: u64 = 7 * MS;
 const MS: u64 = 1_000_000;
 const DISPLAY: u32 = 1 << 8;
 const SURFACE: u32 = 3;
@@ -26,6 +28,8 @@ pub struct Desk {
     pub compositor_faults: Vec<(u64, u64)>,
     pub has_vblank: bool,
     pub extra_events: Vec<Event>,
+    /// Each further seat has a display of its own, and its pids are 1000 higher.
+    pub seat: u32,
 }
 
 struct Client {
@@ -35,6 +39,7 @@ struct Client {
 }
 
 struct Script {
+    seat: u32,
     events: Vec<Event>,
     serial: u32,
     random: fastrand::Rng,
@@ -112,6 +117,7 @@ impl Desk {
             compositor_faults: Vec::new(),
             has_vblank: true,
             extra_events: Vec::new(),
+            seat: 0,
         }
     }
 
@@ -125,24 +131,35 @@ impl Desk {
     }
 
     pub fn record(&self) -> Trace {
+        record(&self.events())
+    }
+
+    pub fn events(&self) -> Vec<Event> {
         let mut script = Script {
-            events: preamble(),
-            serial: 0,
+            seat: self.seat,
+            events: if self.seat == 0 {
+                preamble()
+            } else {
+                Vec::new()
+            },
+            serial: self.seat << 24,
             random: fastrand::Rng::with_seed(1),
         };
         self.introduce(&mut script);
         self.run(&mut script);
         let mut events = [script.events, self.extra_events.clone()].concat();
         let watermark = |vsync| at(vsync_ns(vsync) + MS, Kind::Watermark(Watermark {}));
-        events.extend((0..=self.vsyncs).step_by(12).map(watermark));
+        if self.seat == 0 {
+            events.extend((0..=self.vsyncs).step_by(12).map(watermark));
+        }
         events.sort_by_key(|event| event.time_ns);
-        record(&events)
+        events
     }
 
     fn introduce(&self, script: &mut Script) {
         let display = Display {
-            display: DISPLAY,
-            connector: "DP-1".into(),
+            display: script.display(),
+            connector: format!("DP-{}", 1 + self.seat),
             period_ns: PERIOD_NS,
             active: true,
             has_vblank: self.has_vblank,
@@ -155,7 +172,7 @@ impl Desk {
             (EDITOR, "editor"),
         ] {
             let process = Process {
-                pid,
+                pid: script.pid(pid),
                 start_ns: 1,
                 name: name.into(),
                 uid: Some(1000),
@@ -165,20 +182,20 @@ impl Desk {
         }
         for vsync in (0..=self.vsyncs).filter(|_| self.has_vblank) {
             let vblank = Vblank {
-                display: DISPLAY,
+                display: script.display(),
                 sequence: vsync,
-                vblank_ns: vsync_ns(vsync),
+                vblank_ns: script.vsync_ns(vsync),
                 high_precision: true,
             };
-            script.add(vsync_ns(vsync), Kind::Vblank(vblank));
+            script.add(script.vsync_ns(vsync), Kind::Vblank(vblank));
         }
     }
 
     /// The compositor repaints 6 ms before each vsync, and then calls its clients back.
     fn run(&self, script: &mut Script) {
-        let mut compositor = task(COMPOSITOR);
+        let mut compositor = task(script.pid(COMPOSITOR));
         let mut clients = [GAME, EDITOR].map(|pid| Client {
-            task: task(pid),
+            task: task(script.pid(pid)),
             posted: None,
         });
         let mut due = 1;
@@ -186,7 +203,7 @@ impl Desk {
             let missed = fault(&self.compositor_faults, due);
             let shown = due + missed;
             compositor.cpu_ns += 3 * MS / 2 + missed * PERIOD_NS;
-            let commit_ns = vsync_ns(shown) - 9 * MS / 2;
+            let commit_ns = script.vsync_ns(shown) - 9 * MS / 2;
             script.commit(compositor, commit_ns, shown);
             for client in &mut clients {
                 match client.posted {
@@ -196,10 +213,14 @@ impl Desk {
                     }
                     None => {}
                 }
-                let is_game = client.task.pid == GAME;
+                let is_game = client.task.pid == script.pid(GAME);
                 let missed = fault(&self.game_faults, shown + 1) * u64::from(is_game);
                 if !is_game && (120..200).contains(&shown) {
-                    script.scroll(client, vsync_ns(shown + 1) - INPUT_LATENCY_NS, commit_ns);
+                    script.scroll(
+                        client,
+                        script.vsync_ns(shown + 1) - INPUT_LATENCY_NS,
+                        commit_ns,
+                    );
                 }
                 if shown < self.vsyncs {
                     let feedback = script.draw(client, commit_ns + 200_000, missed, compositor);
@@ -212,6 +233,18 @@ impl Desk {
 }
 
 impl Script {
+    fn vsync_ns(&self, vsync: u64) -> u64 {
+        vsync_ns(vsync) + u64::from(self.seat) * SEAT_LAG_NS
+    }
+
+    fn display(&self) -> u32 {
+        DISPLAY + self.seat
+    }
+
+    fn pid(&self, on_first_seat: u32) -> u32 {
+        on_first_seat + 1000 * self.seat
+    }
+
     fn add(&mut self, time_ns: u64, kind: Kind) {
         self.events.push(at(time_ns, kind));
     }
@@ -222,7 +255,7 @@ impl Script {
     }
 
     fn commit(&mut self, compositor: Task, commit_ns: u64, vsync: u64) {
-        let (display, commit) = (DISPLAY, self.serial().into());
+        let (display, commit) = (self.display(), self.serial().into());
         let submitted = Commit {
             display,
             commit,
@@ -234,10 +267,10 @@ impl Script {
             display,
             commit,
             sequence: vsync,
-            present_ns: vsync_ns(vsync),
+            present_ns: self.vsync_ns(vsync),
             ..Flip::default()
         };
-        self.add(vsync_ns(vsync) + 20_000, Kind::Flip(flip));
+        self.add(self.vsync_ns(vsync) + 20_000, Kind::Flip(flip));
     }
 
     fn present(
@@ -259,10 +292,10 @@ impl Script {
             connection,
             surface,
             feedback,
-            present_ns: vsync_ns(vsync),
+            present_ns: self.vsync_ns(vsync),
             zero_copy: false,
         };
-        self.add(vsync_ns(vsync) + 50_000, Kind::Feedback(presented));
+        self.add(self.vsync_ns(vsync) + 50_000, Kind::Feedback(presented));
     }
 
     fn scroll(&mut self, client: &Client, input_ns: u64, commit_ns: u64) {
@@ -293,7 +326,7 @@ impl Script {
         let cpu_ns = self.random.u64(3 * MS..5 * MS) + missed * PERIOD_NS;
         client.task.cpu_ns += cpu_ns;
         let post_ns = woke_ns + cpu_ns;
-        let fence = (client.task.pid == GAME).then(|| self.render(post_ns));
+        let fence = (client.task.pid == self.pid(GAME)).then(|| self.render(post_ns));
         let commit = SurfaceCommit {
             connection,
             surface: SURFACE,
@@ -316,11 +349,11 @@ impl Script {
 
     /// A GPU job of the game's that ends 4 ms after it is submitted.
     fn render(&mut self, created_ns: u64) -> PendingFence {
-        let (fence, pid) = (self.serial().into(), GAME);
+        let (fence, pid) = (self.serial().into(), self.pid(GAME));
         let job = GpuJob {
             fence,
             pid,
-            ring: 1,
+            ring: 1 + self.seat,
             queued_ns: created_ns,
             run_ns: created_ns + MS / 2,
         };

@@ -128,7 +128,9 @@ impl Outputs {
             paths[0].is_none() || paths[0] != paths[1],
             "--record and --output name the same file"
         );
-        let reporter = Reporter::new(&args.report)?;
+        let mut report = args.report.clone();
+        report.trace = args.record.clone();
+        let reporter = Reporter::new(&report)?;
         let recorder = args
             .record
             .as_deref()

@@ -24,6 +24,10 @@ pub enum Format {
     Html,
     /// A trace for ui.perfetto.dev
     Perfetto,
+    /// Hitch time by root cause and stack, for pprof
+    Pprof,
+    /// The same as folded stacks, for flame graph tools
+    Folded,
     /// Android's TimeStats atoms, as global.pb and layers.pb in the --output folder
     Timestats,
     /// The same in the layout of dumpsys
@@ -72,6 +76,10 @@ pub struct ReportArgs {
 
     #[command(flatten)]
     pub analysis: AnalysisArgs,
+
+    /// The file that is read or recorded, for the page's title.
+    #[arg(skip)]
+    pub trace: Option<PathBuf>,
 }
 
 impl ReportArgs {
@@ -83,6 +91,8 @@ impl ReportArgs {
                 Some("csv") => Format::Csv,
                 Some("html" | "htm") => Format::Html,
                 Some("pftrace" | "perfetto" | "perfetto-trace") => Format::Perfetto,
+                Some("pprof") => Format::Pprof,
+                Some("folded") => Format::Folded,
                 _ => Format::Text,
             })
     }

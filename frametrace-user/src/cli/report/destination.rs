@@ -45,11 +45,9 @@ impl Destination {
             Some(file) => (file.is_terminal(), Box::new(file)),
             None => (io::stdout().is_terminal(), Box::new(io::stdout())),
         };
-        if is_terminal && format == Format::Perfetto {
-            usage_error(
-                "--format perfetto is binary and would garble the terminal; add --output FILE",
-            )
-            .exit();
+        if is_terminal && matches!(format, Format::Perfetto | Format::Pprof) {
+            usage_error("that --format is binary and would garble the terminal; add --output FILE")
+                .exit();
         }
         if let Some(extension) = args.output_extension()
             && args.format.is_none()
@@ -68,8 +66,10 @@ impl Destination {
             Format::Json => Box::new(FromReport(export::write_json)),
             Format::Frames => Box::new(FrameLines { selection }),
             Format::Csv => Box::new(Csv::new(selection)),
-            Format::Html => Box::new(Html::new(selection)),
+            Format::Html => Box::new(Html::new(selection, args.trace.clone())),
             Format::Perfetto => Box::new(Perfetto::new(selection)),
+            Format::Pprof => Box::new(FromReport(export::write_pprof)),
+            Format::Folded => Box::new(FromReport(export::write_folded)),
             Format::Timestats | Format::TimestatsText => {
                 let most_buckets = args.android_bucket_cap.then_some(ANDROID_BUCKETS);
                 let stats = TimeStats::new(&args.analysis.expect_fps);

@@ -139,7 +139,7 @@ fn write_bars(caption: &str, bars: &[Bar], out: &mut dyn Write) -> io::Result<()
 
 pub(super) fn write(tracks: &Tracks, out: &mut dyn Write) -> io::Result<()> {
     let mut shown: Vec<&Track> = tracks.all.iter().collect();
-    shown.retain(|track| track.histograms.frames >= LEAST_FRAMES);
+    shown.retain(|track| track.is_whole && track.histograms.frames >= LEAST_FRAMES);
     shown.sort_by_key(|track| {
         let counts = (track.histograms.janky_frames, track.histograms.frames);
         (track.kind == FrameKind::Surface, Reverse(counts))

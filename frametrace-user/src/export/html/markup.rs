@@ -1,6 +1,7 @@
-//! Text inside markup.
+//! Text and lists inside markup.
 
-use std::fmt::{self, Write};
+use std::fmt::{self, Write as _};
+use std::io::{self, Write};
 
 use crate::export::printable;
 
@@ -20,4 +21,39 @@ impl fmt::Display for Text<'_> {
                 _ => formatter.write_char(character),
             })
     }
+}
+
+/// Writes the first few rows, and folds the others away, up to a limit.
+pub(super) fn write_list(
+    mut rows: impl ExactSizeIterator<Item = String>,
+    (at_first, most): (usize, usize),
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (folded, omitted) = (
+        rows.len().saturating_sub(at_first),
+        rows.len().saturating_sub(most),
+    );
+    let mut list = |count: usize| {
+        let items = rows
+            .by_ref()
+            .take(count)
+            .map(|row| format!("<li>{row}</li>\n"));
+        format!("<ol class=\"rows\">{}</ol>", items.collect::<String>())
+    };
+    writeln!(out, "{}", list(at_first))?;
+    if folded == 0 {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "<details><summary>{folded} more</summary>{}",
+        list(most - at_first)
+    )?;
+    if omitted > 0 {
+        writeln!(
+            out,
+            "<p class=\"muted\">and {omitted} more, in --format json</p>"
+        )?;
+    }
+    writeln!(out, "</details>")
 }

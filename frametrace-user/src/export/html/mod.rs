@@ -1,22 +1,28 @@
-//! `--format html`: one offline page. Frames are streamed into it as data for `timeline.js`; all
+//! `--format html`: one offline page. Frames are streamed into it as data for its scripts; all
 //! else is plain markup, written at the end.
 
+mod assets;
+mod causes;
 mod histograms;
+mod hitches;
 mod markup;
+mod pauses;
+mod subject;
 mod summary;
 mod tracks;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
+use hitches::Hitches;
+use markup::Text;
 use serde_json::json;
 use tracks::Tracks;
 
 use super::json::write_inert;
 use super::{Exporter, printable, words};
-use crate::model::{Finding, Frame, FrameKind, Phase};
-use crate::stats::FullReport;
-use crate::stats::Selection;
-use crate::stats::report::{HitchReport, Report};
+use crate::model::{Blame, Finding, Frame, FrameKind, Phase};
+use crate::stats::{FullReport, Selection};
 
 /// About an hour of a busy desktop, and as much as a browser holds with ease.
 const MOST_FRAMES: u64 = 1_500_000;
@@ -24,17 +30,26 @@ const MOST_FRAMES: u64 = 1_500_000;
 #[derive(Default)]
 pub(crate) struct Html {
     selection: Selection,
+    trace: Option<PathBuf>,
     trace_start_ns: u64,
     has_begun: bool,
     tracks: Tracks,
+    hitches: Hitches,
     frames: u64,
     omitted_frames: u64,
 }
 
+/// The scripts count time in whole microseconds.
+fn microseconds(seconds: f64) -> i64 {
+    (seconds * 1e6).round() as i64
+}
+
 impl Html {
-    pub fn new(selection: Selection) -> Self {
+    /// `trace` is the file that is read or recorded.
+    pub fn new(selection: Selection, trace: Option<PathBuf>) -> Self {
         Self {
             selection,
+            trace,
             ..Self::default()
         }
     }
@@ -44,18 +59,26 @@ impl Html {
             return Ok(());
         }
         out.write_all(include_bytes!("head.html"))?;
-        writeln!(out, "<style>\n{}</style>", include_str!("page.css"))?;
+        assets::write_styles(out)?;
         write!(out, "<script type=\"application/json\" id=\"frames\">[")
     }
 
     /// A display's own frames stay, as the backdrop to a chosen app.
-    fn shows(&self, frame: &Frame) -> bool {
-        !frame.cursor_only && (frame.kind == FrameKind::Display || self.selection.has_frame(frame))
+    fn has_all_of_track(&self, frame: &Frame) -> bool {
+        frame.kind == FrameKind::Display || self.selection.has_frame(frame)
     }
 
-    /// The row that `timeline.js` reads, with times in microseconds.
+    /// So do the frames of others that a chosen process made late.
+    fn shows(&self, frame: &Frame) -> bool {
+        let is_chosen = |blame: &Blame| self.selection.has_process(blame.culprit.as_deref());
+        !frame.cursor_only
+            && (self.has_all_of_track(frame) || frame.blame.as_ref().is_some_and(is_chosen))
+    }
+
+    /// The `Row` of `data.js`.
     fn write_frame(&mut self, frame: &Frame, out: &mut dyn Write) -> io::Result<()> {
-        let track = self.tracks.add(frame).filter(|_| self.frames < MOST_FRAMES);
+        let track = self.tracks.add(frame, self.has_all_of_track(frame));
+        let track = track.filter(|_| self.frames < MOST_FRAMES);
         let Some(track) = track else {
             self.omitted_frames += 1;
             return Ok(());
@@ -81,7 +104,6 @@ impl Html {
         let row = (
             track,
             micro(frame.time_ns().saturating_sub(self.trace_start_ns)),
-            if frame.is_janky() { frame.id } else { 0 },
             frame.missed_vsyncs,
             flags
                 .iter()
@@ -94,50 +116,64 @@ impl Html {
             frame.phases.map(|phases| phases.durations_ns.map(micro)),
         );
         out.write_all(if self.frames == 0 { b"\n" } else { b",\n" })?;
+        self.hitches.add_frame(frame, self.frames);
         self.frames += 1;
         Ok(serde_json::to_writer(out, &row)?)
     }
 
-    fn write_data(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
-        let hitches = report.hitches.iter().map(|hitch| hitch_data(report, hitch));
-        let stalls = report
-            .stalls
+    fn write_data(&self, report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
+        let gap = |label, tone, display: Option<&str>, at_seconds: f64, duration_ms: f64| {
+            json!({
+                "label": label,
+                "tone": tone,
+                "display": display.map(printable),
+                "start": microseconds(at_seconds),
+                "end": microseconds(at_seconds + duration_ms / 1e3),
+            })
+        };
+        let stalls = report.stalls.iter();
+        let stalls = stalls.map(|it| {
+            gap(
+                "stall",
+                "bad",
+                Some(&it.display),
+                it.at_seconds,
+                it.duration_ms,
+            )
+        });
+        let pauses = report.pauses.iter().map(|it| {
+            let start_seconds = it.at_seconds - it.duration_ms / 1e3;
+            gap(
+                "pause",
+                "unknown",
+                Some(&it.display),
+                start_seconds,
+                it.duration_ms,
+            )
+        });
+        let roots = report
+            .root_causes
             .iter()
-            .map(|stall| (stall.at_seconds, stall.duration_ms, "stall"));
-        let losses = report
-            .losses
-            .iter()
-            .map(|loss| (loss.at_seconds, loss.duration_ms, "events lost"));
+            .map(|cause| printable(&cause.summary));
+        let losses = report.losses.iter();
+        let losses =
+            losses.map(|it| gap("events lost", "muted", None, it.at_seconds, it.duration_ms));
+        let from_seconds = self.selection.from_ns as f64 / 1e9;
         let data = json!({
-            "fromSeconds": self.selection.from_ns as f64 / 1e9,
-            "durationSeconds": report.duration_seconds,
+            "start": microseconds(from_seconds),
+            "end": microseconds(from_seconds + report.duration_seconds),
+            "startedUnixMs": report.started_unix_ns.map(|unix_ns| unix_ns / 1_000_000),
             "phases": Phase::ALL.map(words::phase_name),
             "tracks": self.tracks.describe(),
-            "hitches": hitches.collect::<Vec<_>>(),
-            "gaps": stalls.chain(losses).collect::<Vec<_>>(),
+            "roots": roots.collect::<Vec<_>>(),
+            "hitches": self.hitches.describe(report),
+            "gaps": stalls.chain(pauses).chain(losses).collect::<Vec<_>>(),
         });
         write!(out, "<script type=\"application/json\" id=\"data\">")?;
         // No name can then end the script element or open a comment in it.
         write_inert(&data.to_string().replace('<', "\\u003c"), out)?;
         writeln!(out, "</script>")
     }
-}
-
-fn hitch_data(report: &Report, hitch: &HitchReport) -> serde_json::Value {
-    let culprit = hitch.culprit.as_ref().map(ToString::to_string);
-    let victims = words::process_names(report, &hitch.victims).join(", ");
-    json!({
-        "seconds": hitch.at_seconds,
-        "durationMs": hitch.duration_ms,
-        "frame": hitch.frame_id,
-        "missed": hitch.missed_vsyncs,
-        "cause": hitch.cause,
-        "who": printable(&culprit.unwrap_or_else(|| hitch.display.clone())),
-        "why": printable(&hitch.summary),
-        "phase": words::longest_phase(hitch),
-        "victims": printable(&victims),
-        "check": hitch.check,
-    })
 }
 
 impl Exporter for Html {
@@ -148,6 +184,7 @@ impl Exporter for Html {
                 self.begin(out)?;
                 self.write_frame(frame, out)?;
             }
+            Finding::Hitch(hitch) if self.selection.has_hitch(hitch) => self.hitches.add(hitch),
             _ => {}
         }
         Ok(())
@@ -157,25 +194,24 @@ impl Exporter for Html {
         self.begin(out)?;
         writeln!(out, "]</script>")?;
         self.write_data(report, out)?;
+        let title = subject::title(self.trace.as_deref(), report);
+        writeln!(out, "<title>{} · frametrace</title>", Text(&title))?;
         writeln!(out, "</head>\n<body>\n<main>")?;
-        summary::write_answer(report, self.omitted_frames, out)?;
+        summary::write_headline(report, &title, out)?;
+        causes::write_ranking(report, out)?;
+        summary::write_callouts(report, &self.selection, self.omitted_frames, out)?;
+        summary::write_displays(report, out)?;
+        pauses::write(report, out)?;
         if self.frames > 0 {
-            out.write_all(include_bytes!("timeline.html"))?;
+            out.write_all(include_bytes!("explorer.html"))?;
         }
+        causes::write_flame_graph(report, out)?;
         summary::write_processes(report, out)?;
         histograms::write(&self.tracks, out)?;
         summary::write_footer(report, out)?;
         writeln!(out, "</main>")?;
         if self.frames > 0 {
-            let scripts = [include_str!("chart.js"), include_str!("timeline.js")];
-            // Inline modules cannot import each other, so the two become one.
-            let lines = scripts.iter().flat_map(|script| script.lines());
-            let lines: Vec<&str> = lines.filter(|line| !line.starts_with("import ")).collect();
-            writeln!(
-                out,
-                "<script type=\"module\">\n{}\n</script>",
-                lines.join("\n")
-            )?;
+            assets::write_scripts(out)?;
         }
         writeln!(out, "</body>\n</html>")
     }

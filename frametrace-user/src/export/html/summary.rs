@@ -3,16 +3,52 @@
 use std::io::{self, Write};
 
 use super::markup::Text;
+use super::subject;
 use crate::export::process_tables::{self, ProcessTable};
 use crate::export::words;
+use crate::stats::Selection;
 use crate::stats::budget::Outcome;
-use crate::stats::report::{DisplayReport, Report};
+use crate::stats::report::{DisplayReport, FullReport, Report};
 
 const MOST_STALLS: usize = 10;
 const MOST_ROWS: usize = 100;
 
-/// The tone and the words of the headline.
-fn headline(report: &Report) -> (&'static str, String) {
+/// What keeps the verdict from being the whole truth.
+fn doubts(report: &FullReport) -> Vec<String> {
+    let longest_ms = report
+        .pauses
+        .iter()
+        .map(|pause| pause.duration_ms)
+        .reduce(f64::max);
+    let pauses = longest_ms.map(|longest_ms| match report.pauses.len() {
+        1 => format!("1 pause of {longest_ms:.0} ms"),
+        pauses => format!("{pauses} pauses of up to {longest_ms:.0} ms"),
+    });
+    let unseen = report
+        .displays
+        .iter()
+        .filter(|display| display.hitches.is_none());
+    let unseen: Vec<&str> = unseen.map(|display| display.name.as_str()).collect();
+    let unseen = (report.has_verdicts() && !unseen.is_empty())
+        .then(|| format!("cannot see whether {} stuttered", unseen.join(" or ")));
+    pauses
+        .into_iter()
+        .chain(unseen)
+        .chain(words::missing_data(report))
+        .collect()
+}
+
+/// The tone and the words of the headline, which is green only beyond doubt.
+fn headline(report: &FullReport) -> (&'static str, String) {
+    let doubts = doubts(report);
+    let (tone, verdict) = match verdict(report) {
+        ("good", _) if !doubts.is_empty() => ("unknown", "No hitch is certain".to_owned()),
+        verdict => verdict,
+    };
+    (tone, [vec![verdict], doubts].concat().join("; "))
+}
+
+fn verdict(report: &Report) -> (&'static str, String) {
     let hitches = report.hitches.len() as u64;
     if let Some(stall) = report.stalls.iter().find(|stall| stall.end_ns.is_none()) {
         return ("bad", format!("{} is stalled", stall.display));
@@ -40,20 +76,31 @@ fn headline(report: &Report) -> (&'static str, String) {
     ("bad", text)
 }
 
-pub(super) fn write_answer(
-    report: &Report,
-    omitted_frames: u64,
+pub(super) fn write_headline(
+    report: &FullReport,
+    title: &str,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (tone, headline) = headline(report);
-    writeln!(out, "<header><p class=\"brand\">frametrace</p>")?;
+    let (title, headline) = (Text(title), Text(&headline));
     writeln!(
         out,
-        "<h1 class=\"{tone}\">{}</h1></header>",
-        Text(&headline)
+        "<header><p class=\"brand\"><b>frametrace</b> · {title}</p>"
     )?;
+    writeln!(out, "<h1 class=\"{tone}\">{headline}</h1></header>")
+}
+
+pub(super) fn write_callouts(
+    report: &Report,
+    selection: &Selection,
+    omitted_frames: u64,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut callout =
         |tone: &str, text: &str| writeln!(out, "<p class=\"callout {tone}\">{}</p>", Text(text));
+    if let Some(filter) = subject::filter(selection) {
+        callout("filtered", &filter)?;
+    }
     let checks = report.budget.iter().flat_map(|budget| &budget.checks);
     for (check, line) in checks.zip(words::budget_lines(report)) {
         match check.outcome {
@@ -79,6 +126,10 @@ pub(super) fn write_answer(
             &format!("{omitted_frames} frames do not fit in the charts; {advice}"),
         )?;
     }
+    Ok(())
+}
+
+pub(super) fn write_displays(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "<div class=\"displays\">")?;
     for display in &report.displays {
         write_display(report, display, out)?;
@@ -86,10 +137,14 @@ pub(super) fn write_answer(
     writeln!(out, "</div>")
 }
 
-fn write_display(report: &Report, display: &DisplayReport, out: &mut dyn Write) -> io::Result<()> {
+fn write_display(
+    report: &FullReport,
+    display: &DisplayReport,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let (title, verdict) = (
         words::display_title(display),
-        words::display_verdict(report, display),
+        words::display_headline(report, display),
     );
     writeln!(
         out,
@@ -125,6 +180,31 @@ fn write_display(report: &Report, display: &DisplayReport, out: &mut dyn Write) 
     writeln!(out, "</dl></section>")
 }
 
+/// The first row holds the headings. Each cell repeats its own, for screens too narrow for a table.
+fn write_table(rows: &[Vec<&str>], out: &mut dyn Write) -> io::Result<()> {
+    let Some((headings, rows)) = rows.split_first() else {
+        return Ok(());
+    };
+    write!(out, "<table><thead><tr>")?;
+    for heading in headings {
+        write!(out, "<th>{}</th>", Text(heading))?;
+    }
+    writeln!(out, "</tr></thead>")?;
+    for cells in rows {
+        write!(out, "<tr>")?;
+        for (heading, cell) in headings.iter().zip(cells) {
+            write!(
+                out,
+                "<td data-label=\"{}\">{}</td>",
+                Text(heading),
+                Text(cell)
+            )?;
+        }
+        writeln!(out, "</tr>")?;
+    }
+    writeln!(out, "</table>")
+}
+
 pub(super) fn write_processes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let tables = process_tables::of(report, MOST_ROWS);
     let shown = tables.iter().filter(|table| !table.table.is_empty());
@@ -137,18 +217,9 @@ pub(super) fn write_processes(report: &Report, out: &mut dyn Write) -> io::Resul
         },
     ) in shown.enumerate()
     {
-        writeln!(
-            out,
-            "<section class=\"panel\"><h2>{title}</h2><div class=\"scrolls\"><table>"
-        )?;
-        for (row, cells) in table.cells().iter().enumerate() {
-            let tag = if row == 0 { "th" } else { "td" };
-            let cells = cells
-                .iter()
-                .map(|cell| format!("<{tag}>{}</{tag}>", Text(cell)));
-            writeln!(out, "<tr>{}</tr>", cells.collect::<String>())?;
-        }
-        writeln!(out, "</table></div><ul class=\"remarks\">")?;
+        writeln!(out, "<section class=\"panel\"><h2>{title}</h2>")?;
+        write_table(&table.cells(), out)?;
+        writeln!(out, "<ul class=\"remarks\">")?;
         if *omitted > 0 {
             writeln!(out, "<li>and {omitted} more, in --format json</li>")?;
         }

@@ -17,6 +17,8 @@ const MOST_TRACKS_PER_APP: usize = 4;
 pub(super) struct Track {
     pub kind: FrameKind,
     pub histograms: Histograms,
+    /// Otherwise it holds only the frames that a chosen process made late.
+    pub is_whole: bool,
     display: Arc<Display>,
     process: Option<Arc<Process>>,
     surface: Option<u64>,
@@ -31,7 +33,7 @@ pub(super) struct Tracks {
 
 impl Tracks {
     /// Counts the frame, and returns its track's number.
-    pub fn add(&mut self, frame: &Frame) -> Option<usize> {
+    pub fn add(&mut self, frame: &Frame, is_whole: bool) -> Option<usize> {
         let app = frame
             .process
             .as_ref()
@@ -54,6 +56,7 @@ impl Tracks {
             self.all.push(Track {
                 kind: frame.kind,
                 histograms: Histograms::default(),
+                is_whole,
                 display: frame.display.clone(),
                 process: None,
                 surface: frame.surface,
@@ -74,8 +77,9 @@ impl Tracks {
             json!({
                 "title": printable(&title),
                 "subtitle": printable(&subtitle),
+                "display": printable(&track.display.name),
                 "isDisplay": track.kind == FrameKind::Display,
-                "periodUs": track.display.period_ns.map(|period_ns| period_ns / 1000),
+                "period": track.display.period_ns.map(|period_ns| period_ns / 1000),
             })
         };
         self.all.iter().map(describe).collect()
@@ -92,7 +96,10 @@ impl Track {
             }
             (FrameKind::Surface, Some(app)) => (
                 format!("{} ({})", app.name, app.pid),
-                format!("on {display}"),
+                match self.is_whole {
+                    true => format!("on {display}"),
+                    false => format!("on {display}, only the frames that were held up"),
+                },
             ),
         }
     }

@@ -1,5 +1,7 @@
 //! `--format perfetto`: frames as Android's FrameTimeline, with vblanks, GPU work, hitches and input.
 
+mod extended;
+mod threads;
 mod timeline;
 mod tracks;
 
@@ -15,7 +17,7 @@ use crate::event::Session;
 use crate::model::{
     Display, Finding, Frame, FrameKind, GpuWork, Hitch, InputFinding, Process, ScrollSpan,
 };
-use crate::stats::report::{HitchReport, ProcessName};
+use crate::stats::report::{ExplanationReport, HitchReport, ProcessName};
 use crate::stats::{FullReport, Selection};
 
 /// Perfetto groups tracks by process, so each display gets a pid above any that Linux hands out.
@@ -27,6 +29,8 @@ pub(crate) struct Perfetto {
     tracks: Tracks,
     timeline: Timeline,
     start_ns: Option<u64>,
+    /// That of the hitch that comes next.
+    explanation: ExplanationReport,
 }
 
 fn display_owner(display: &Display) -> Owner<'_> {
@@ -146,7 +150,11 @@ impl Perfetto {
     }
 
     fn write_hitch(&mut self, hitch: &Hitch, out: &mut dyn Write) -> io::Result<()> {
-        let described = HitchReport::new(hitch, &Default::default(), 0, None);
+        let explanation = std::mem::take(&mut self.explanation);
+        if !self.selection.has_hitch(hitch) {
+            return Ok(());
+        }
+        let described = HitchReport::new(hitch, &explanation, 0, None);
         let missed = words::count(hitch.missed_vsyncs.into(), "missed vsync", "missed vsyncs");
         let mark = Mark {
             owner: Some(display_owner(&hitch.display)),
@@ -159,9 +167,13 @@ impl Perfetto {
                 text("check", &described.check),
                 number("frame", hitch.frame_id),
                 number("missed_vsyncs", hitch.missed_vsyncs),
+                text("root_cause", explanation.root_cause.kind.name()),
             ],
         };
-        self.tracks.mark(mark, out)
+        let flow = (!explanation.chain.is_empty()).then(|| self.tracks.new_flow());
+        self.tracks
+            .mark_with_flows(mark, flow.into_iter().collect(), out)?;
+        threads::write(&explanation, hitch.frame_id, flow, &mut self.tracks, out)
     }
 
     fn write_gpu_work(&mut self, work: &GpuWork, out: &mut dyn Write) -> io::Result<()> {
@@ -204,8 +216,21 @@ impl Exporter for Perfetto {
         match finding {
             Finding::Start { time_ns, session } => self.begin(*time_ns, session, out),
             Finding::Frame(frame) => self.write_frame(frame, out),
-            Finding::Hitch(hitch) if self.selection.has_hitch(hitch) => {
-                self.write_hitch(hitch, out)
+            Finding::Explanation(explanation) => {
+                self.explanation = explanation.into();
+                Ok(())
+            }
+            Finding::Hitch(hitch) => self.write_hitch(hitch, out),
+            Finding::Pause(pause) if self.selection.has_pause(pause) => {
+                let mark = Mark {
+                    owner: Some(display_owner(&pause.display)),
+                    track: Track::Pauses,
+                    start_ns: pause.start_ns,
+                    end_ns: pause.present_ns,
+                    name: "pause",
+                    details: Vec::new(),
+                };
+                self.tracks.mark(mark, out)
             }
             Finding::GpuWork(work) => self.write_gpu_work(work, out),
             Finding::Input(InputFinding::Scroll(span))

@@ -11,6 +11,7 @@ use frametrace_proto::perfetto::{
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::extended::{EncodedData, EncodedTrace, Flows, ThreadDescriptor, ThreadTrack, joined};
 use crate::export::printable;
 
 const SEQUENCE_ID: u32 = 1;
@@ -31,11 +32,13 @@ pub(super) struct Owner<'a> {
 pub(super) enum Track {
     Vblanks,
     Hitches,
+    Pauses,
     Stalls,
     InputLatency,
     Scrolls,
     ScrollJank,
     GpuRing(u32),
+    Thread(u32),
     Losses,
     Warnings,
 }
@@ -45,6 +48,8 @@ impl Track {
         match self {
             Track::Vblanks => "Vblank",
             Track::Hitches => "Hitches",
+            Track::Pauses => "Pauses",
+            Track::Thread(tid) => return format!("Thread {tid}"),
             Track::Stalls => "Stalls",
             Track::InputLatency => "Input latency",
             Track::Scrolls => "Scrolls",
@@ -84,34 +89,49 @@ struct Lane {
     busy_until_ns: u64,
 }
 
-/// Its tables have an entry for each pid, which the kernel bounds.
+/// Its tables have an entry for each pid and tid, which the kernel bounds.
 #[derive(Default)]
 pub(super) struct Tracks {
     has_begun: bool,
     last_uuid: u64,
+    last_flow: u64,
     process_uuids: FxHashMap<u32, u64>,
     lanes: FxHashMap<(Option<u32>, Track), Vec<Lane>>,
     buffer: Vec<u8>,
 }
 
 impl Tracks {
+    fn envelope(&mut self, time_ns: Option<u64>, data: Option<Data>) -> TracePacket {
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        TracePacket {
+            timestamp: time_ns.map(|time_ns| time_ns.min(LATEST_TIME_NS)),
+            timestamp_clock_id: time_ns.map(|_| BuiltinClock::Monotonic as u32),
+            trusted_packet_sequence_id: SEQUENCE_ID,
+            sequence_flags: is_first.then_some(INCREMENTAL_STATE_CLEARED),
+            data,
+        }
+    }
+
     pub fn packet(
         &mut self,
         time_ns: Option<u64>,
         data: Data,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let packet = vec![TracePacket {
-            timestamp: time_ns.map(|time_ns| time_ns.min(LATEST_TIME_NS)),
-            timestamp_clock_id: time_ns.map(|_| BuiltinClock::Monotonic as u32),
-            trusted_packet_sequence_id: SEQUENCE_ID,
-            sequence_flags: is_first.then_some(INCREMENTAL_STATE_CLEARED),
-            data: Some(data),
-        }];
+        let packet = vec![self.envelope(time_ns, Some(data))];
         self.buffer.clear();
         Trace { packet }.encode(&mut self.buffer)?;
         out.write_all(&self.buffer)
+    }
+
+    fn encoded_packet(
+        &mut self,
+        time_ns: Option<u64>,
+        data: &EncodedData,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let packet = joined(&self.envelope(time_ns, None), data);
+        out.write_all(&EncodedTrace { packet }.encode_to_vec())
     }
 
     fn describe(&mut self, mut track: TrackDescriptor, out: &mut dyn Write) -> io::Result<u64> {
@@ -137,6 +157,45 @@ impl Tracks {
         let uuid = self.describe(descriptor, out)?;
         self.process_uuids.insert(owner.pid, uuid);
         Ok(uuid)
+    }
+
+    /// Names a thread the first time that it is used, and makes its own track its first lane.
+    pub fn thread(
+        &mut self,
+        owner: Owner,
+        tid: u32,
+        name: &str,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let key = (Some(owner.pid), Track::Thread(tid));
+        if self.lanes.contains_key(&key) {
+            return Ok(());
+        }
+        self.process(owner, out)?;
+        self.last_uuid += 1;
+        let (uuid, pid, name) = (self.last_uuid, owner.pid, printable(name).into_owned());
+        self.lanes.insert(
+            key,
+            vec![Lane {
+                uuid,
+                busy_until_ns: 0,
+            }],
+        );
+        let descriptor = TrackDescriptor {
+            uuid,
+            ..TrackDescriptor::default()
+        };
+        let thread = ThreadDescriptor { pid, tid, name };
+        let data = EncodedData {
+            track_event: None,
+            track_descriptor: Some(joined(&descriptor, &ThreadTrack { thread })),
+        };
+        self.encoded_packet(None, &data, out)
+    }
+
+    pub fn new_flow(&mut self) -> u64 {
+        self.last_flow += 1;
+        self.last_flow
     }
 
     /// A track on which the mark overlaps nothing, and when the mark ends there.
@@ -169,32 +228,40 @@ impl Tracks {
     }
 
     pub fn mark(&mut self, mark: Mark, out: &mut dyn Write) -> io::Result<()> {
+        self.mark_with_flows(mark, Vec::new(), out)
+    }
+
+    pub fn mark_with_flows(
+        &mut self,
+        mark: Mark,
+        ids: Vec<u64>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let (track_uuid, end_ns) = self.place(&mark, out)?;
-        let event = |kind: TrackEventType, name, debug_annotations| {
-            Data::TrackEvent(TrackEvent {
-                r#type: kind.into(),
-                track_uuid,
-                name,
-                debug_annotations,
-            })
+        let event = |kind: TrackEventType, name, debug_annotations| TrackEvent {
+            r#type: kind.into(),
+            track_uuid,
+            name,
+            debug_annotations,
         };
-        let (start_ns, name) = (Some(mark.start_ns), Some(printable(mark.name).into_owned()));
-        if end_ns == mark.start_ns {
-            return self.packet(
-                start_ns,
-                event(TrackEventType::Instant, name, mark.details),
-                out,
-            );
+        let kind = match end_ns == mark.start_ns {
+            true => TrackEventType::Instant,
+            false => TrackEventType::SliceBegin,
+        };
+        let begin = event(kind, Some(printable(mark.name).into_owned()), mark.details);
+        if ids.is_empty() {
+            self.packet(Some(mark.start_ns), Data::TrackEvent(begin), out)?;
+        } else {
+            let data = EncodedData {
+                track_event: Some(joined(&begin, &Flows { ids })),
+                track_descriptor: None,
+            };
+            self.encoded_packet(Some(mark.start_ns), &data, out)?;
         }
-        self.packet(
-            start_ns,
-            event(TrackEventType::SliceBegin, name, mark.details),
-            out,
-        )?;
-        self.packet(
-            Some(end_ns),
-            event(TrackEventType::SliceEnd, None, Vec::new()),
-            out,
-        )
+        if kind == TrackEventType::Instant {
+            return Ok(());
+        }
+        let end = event(TrackEventType::SliceEnd, None, Vec::new());
+        self.packet(Some(end_ns), Data::TrackEvent(end), out)
     }
 }

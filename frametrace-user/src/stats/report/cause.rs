@@ -60,6 +60,9 @@ pub struct RankedCause {
     pub hitches: u64,
     /// Those of its hitches.
     pub frame_ids: Vec<u64>,
+    /// What each of them cost.
+    #[serde(skip)]
+    pub(crate) each_lost_ns: Vec<u64>,
     pub missed_vsyncs: u64,
     /// The time on screen that they cost.
     pub lost_ms: f64,
@@ -249,6 +252,7 @@ impl RankedCause {
                 .take_if(|thread| Some(&*thread) != root.thread.as_ref());
             group.hitches += 1;
             group.frame_ids.push(hitch.frame_id);
+            group.each_lost_ns.push(lost_ns);
             group.missed_vsyncs += u64::from(hitch.missed_vsyncs);
             group.lost_ms += lost_ns as f64 / 1e6;
         }

@@ -1,0 +1,60 @@
+//! Hitch time alone, as a profile: each hitch's lost time goes to the stack of its root cause.
+
+mod pprof;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+pub(crate) use pprof::write_pprof;
+use rustc_hash::FxHashMap;
+
+use super::printable;
+use crate::stats::FullReport;
+use crate::stats::report::{HitchReport, RootCauseReport};
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cost {
+    pub hitches: u64,
+    pub lost_ns: u64,
+}
+
+/// The process, the thread and then the functions, outermost first. They are escaped.
+pub(super) type Stack = Vec<String>;
+
+fn stack_of(hitch: &HitchReport, root: &RootCauseReport) -> Stack {
+    let culprit = hitch.culprit.as_ref().map(|culprit| &culprit.name);
+    let process = root.process.as_ref().or(culprit);
+    let kind = format!("[{}]", root.kind.name());
+    let functions = root.stack.iter().rev();
+    let functions = functions.chain(root.stack.is_empty().then_some(&kind));
+    let frames = process.into_iter().chain(&root.thread).chain(functions);
+    frames.map(|frame| printable(frame).into_owned()).collect()
+}
+
+/// It has at most an entry for each hitch of the report.
+pub(super) fn of(report: &FullReport) -> BTreeMap<Stack, Cost> {
+    let causes = report.root_causes.iter();
+    let costs = causes.flat_map(|cause| cause.frame_ids.iter().zip(&cause.each_lost_ns));
+    let lost_ns: FxHashMap<u64, u64> = costs.map(|(&id, &lost_ns)| (id, lost_ns)).collect();
+    let (mut profile, unknown) = (BTreeMap::<Stack, Cost>::new(), RootCauseReport::default());
+    for hitch in &report.hitches {
+        let explanation = report.explanation(hitch);
+        let root = explanation.map_or(&unknown, |explanation| &explanation.root_cause);
+        let cost = profile.entry(stack_of(hitch, root)).or_default();
+        let lost_ns = lost_ns.get(&hitch.frame_id).copied().unwrap_or(0);
+        cost.hitches += 1;
+        cost.lost_ns = cost.lost_ns.saturating_add(lost_ns);
+    }
+    profile
+}
+
+/// `--format folded`: a line for each stack, with its time in microseconds.
+pub(crate) fn write_folded(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
+    for (stack, cost) in of(report) {
+        // The format has no way to escape its separator, which Rust's array types contain.
+        let frames: Vec<String> = stack.iter().map(|frame| frame.replace(';', ":")).collect();
+        let lost_us = cost.lost_ns.saturating_add(500) / 1000;
+        writeln!(out, "{} {lost_us}", frames.join(";"))?;
+    }
+    Ok(())
+}

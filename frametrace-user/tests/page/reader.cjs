@@ -1,0 +1,119 @@
+// What the tests share: opening the pages of `pages.rs`, and reading what a person would see of them.
+
+const assert = require("node:assert/strict");
+const { after, test } = require("node:test");
+const { pathToFileURL } = require("node:url");
+const { drawn, launch } = require("./browser.cjs");
+
+/**
+ * @typedef {import("playwright-core").Page} Page
+ * @typedef {import("playwright-core").Locator} Locator
+ * @typedef {{display: string, culprit: string, seconds: number, missed: number, framesMissed: number[]}} Truth
+ */
+
+const DESKTOP = { viewport: { width: 1400, height: 900 } };
+const PHONE = { viewport: { width: 390, height: 750 }, hasTouch: true, isMobile: true };
+/** The width of a chart's scale. */
+const GUTTER = 44;
+
+/** @type {Truth[]} What the long trace's script did, display by display. */
+const truth = require(`${process.env.PAGES}/long.json`);
+const browser = launch();
+after(async () => (await browser).close());
+
+/**
+ * A test on one page, which must also log nothing and make no request.
+ * @param {string} title
+ * @param {string} address Such as `long.html#hitch=3`.
+ * @param {(page: Page) => Promise<void>} use
+ * @param {import("playwright-core").BrowserContextOptions} [device]
+ * @returns {void}
+ */
+function onPage(title, address, use, device = DESKTOP) {
+  test(title, async () => {
+    const page = await (await browser).newPage(device);
+    page.setDefaultTimeout(120_000);
+    const url = new URL(address, pathToFileURL(`${process.env.PAGES}/`));
+    /** @type {string[]} */
+    const problems = [];
+    page.on("console", (message) => problems.push(`console: ${message.text()}`));
+    page.on("pageerror", (error) => problems.push(`error: ${error.stack}`));
+    page.on("dialog", (dialog) => problems.push("dialog") && dialog.dismiss());
+    page.on("request", (request) => request.url().includes(url.pathname) || problems.push(request.url()));
+    await page.addInitScript(keepCanvasText);
+    try {
+      await page.goto(url.href);
+      await drawn(page);
+      await use(page);
+    } finally {
+      await page.close();
+      assert.deepEqual(problems, []);
+    }
+  });
+}
+
+/**
+ * Runs in the page: keeps each canvas's text, from when it was last cleared, in its `written`.
+ * @returns {void}
+ */
+function keepCanvasText() {
+  const { fillText, scale } = CanvasRenderingContext2D.prototype;
+  Object.assign(CanvasRenderingContext2D.prototype, {
+    scale(...factors) {
+      this.canvas.written = [];
+      scale.apply(this, factors);
+    },
+    fillText(text, ...place) {
+      this.canvas.written?.push(text);
+      fillText.call(this, text, ...place);
+    },
+  });
+}
+
+/** @type {(page: Page, title: string) => Locator} */
+const chart = (page, title) => page.locator(`.track canvas[aria-label^="${title}:"]`);
+
+/** @type {(page: Page) => Promise<{from: number, to: number, length: number}>} */
+async function range(page) {
+  const [from, , to] = (await page.innerText("#range")).split(" ").map(Number);
+  return { from, to, length: to - from };
+}
+
+/**
+ * Clicks the last pixel of the bar that ends at a time.
+ * @param {Page} page
+ * @param {Locator} canvas
+ * @param {number} seconds
+ * @returns {Promise<void>}
+ */
+async function clickAt(page, canvas, seconds) {
+  await canvas.evaluate((element) => element.scrollIntoView({ block: "nearest" }));
+  const [{ from, length }, box] = [await range(page), await canvas.boundingBox()];
+  await page.mouse.click(box.x + Math.floor(GUTTER + ((seconds - from) / length) * (box.width - GUTTER)), box.y + 20);
+}
+
+/** @type {(count: number) => string} */
+const missed = (count) => `${count} missed vsync${count === 1 ? "" : "s"}`;
+
+/** @type {(page: Page, hitch: Truth) => Promise<void>} */
+async function assertChosen(page, hitch) {
+  const text = await page.innerText("#detail");
+  assert.equal(text.split("\n")[0], `${hitch.culprit}: ${missed(hitch.missed)}`, text);
+  assert.match(text, new RegExp(`\\+${hitch.seconds.toFixed(3)} s, [^\\n]* on ${hitch.display}\\n`));
+}
+
+/** @type {(page: Page, typed: string | number) => Promise<void>} */
+async function goTo(page, typed) {
+  await page.fill("#time", `${typed}`);
+  await page.keyboard.press("Enter");
+  await drawn(page);
+}
+
+/** @type {(locator: Locator) => Promise<boolean>} Whether it is on screen from top to bottom, with nothing over it. */
+const isSeen = (locator) =>
+  locator.evaluate((element) => {
+    const { top, bottom, left, width } = element.getBoundingClientRect();
+    return [top + 2, bottom - 2].every((y) => element.contains(document.elementFromPoint(left + width / 2, y)));
+  });
+
+module.exports = { assertChosen, chart, clickAt, DESKTOP, drawn, goTo, isSeen, missed, onPage, PHONE, range, truth };
