@@ -67,7 +67,7 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-fn install_tools() -> Result<()> {
+pub(crate) fn install_tools() -> Result<()> {
     host::install_packages(HOST_PACKAGES)?;
     // Node.js often comes from outside Debian, and Debian's npm would then conflict with it.
     if host::output(Command::new("npm").arg("--version")).is_err() {

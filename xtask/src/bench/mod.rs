@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: what tracing costs in a guest, and what analysis costs on this machine.
 
+mod page;
 mod replay;
 mod tracing;
 
@@ -56,6 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let (mut rows, recording) = tracing::measure(&binary)?;
     rows.extend(replay::measure(&binary, &recording)?);
+    rows.push(page::measure(&binary)?);
 
     println!("\n| Figure | Measured | Target | Met | Behind it |\n|---|---|---|---|---|");
     for row in &rows {
