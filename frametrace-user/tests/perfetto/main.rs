@@ -318,6 +318,21 @@ fn a_chain_is_a_slice_on_each_thread_with_arrows_from_its_hitch_to_the_root() {
     assert_eq!((pause.start_ns, pause.end_ns), (vsync_ns(10), vsync_ns(70)));
 }
 
+/// The recordings that the project keeps from its lab.
+fn lab_recordings() -> Vec<Trace> {
+    let entries = std::fs::read_dir(package().join("../tests/recordings")).unwrap();
+    let paths = entries.map(|entry| entry.unwrap().path());
+    let recordings = paths.filter(|path| path.extension().is_some_and(|it| it == "ftr"));
+    let traces = recordings.map(|path| {
+        let trace = Trace(tempfile::tempdir().unwrap());
+        std::fs::copy(path, trace.path("trace.ftr")).unwrap();
+        trace
+    });
+    let traces: Vec<Trace> = traces.collect();
+    assert!(!traces.is_empty());
+    traces
+}
+
 #[test]
 fn recordings_from_the_lab_import_with_every_arrow() {
     for trace in lab_recordings() {

@@ -86,18 +86,3 @@ pub fn process(report: &Value, pid: u32) -> &Value {
 pub fn assert_has(text: &str, phrase: &str) {
     assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");
 }
-
-/// The recordings that the project keeps from its lab.
-pub fn lab_recordings() -> Vec<Trace> {
-    let entries = std::fs::read_dir(package().join("../tests/recordings")).unwrap();
-    let paths = entries.map(|entry| entry.unwrap().path());
-    let recordings = paths.filter(|path| path.extension().is_some_and(|it| it == "ftr"));
-    let traces = recordings.map(|path| {
-        let trace = Trace(tempfile::tempdir().unwrap());
-        std::fs::copy(path, trace.path("trace.ftr")).unwrap();
-        trace
-    });
-    let traces: Vec<Trace> = traces.collect();
-    assert!(!traces.is_empty());
-    traces
-}
