@@ -7,8 +7,22 @@ use serde::Serialize;
 use super::escape::steers;
 
 pub fn write_json(report: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    write_inert(&serde_json::to_string_pretty(report)?, out)?;
+    serde_json::to_writer_pretty(Inert(out), report)?;
     writeln!(out)
+}
+
+/// Takes JSON in the pieces that `serde_json` writes, none of which splits a character.
+struct Inert<'a>(&'a mut dyn Write);
+
+impl Write for Inert<'_> {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        write_inert(str::from_utf8(piece).map_err(io::Error::other)?, self.0)?;
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// JSON lets some characters through that a terminal obeys. They occur only inside strings, where

@@ -200,3 +200,32 @@ fn prefix(path: &Path) -> OsString {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     String::from_iter(name.chars().take(MAX_PREFIX_CHARS).chain(['.'])).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_held_place_is_given_up_or_filled_even_if_the_folder_closes() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("report");
+        let held = || {
+            let mut file = StagedFile::create(&path, false).unwrap();
+            file.hold_place().unwrap();
+            file.writer().unwrap().write_all(b"whole").unwrap();
+            file
+        };
+        drop(held());
+        assert!(!path.exists());
+
+        let set_mode = |mode| fs::set_permissions(&folder, Permissions::from_mode(mode)).unwrap();
+        let file = held();
+        set_mode(0o500);
+        let published = file.publish();
+        set_mode(0o700);
+        published.unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"whole");
+    }
+}

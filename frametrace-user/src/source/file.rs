@@ -118,12 +118,7 @@ impl FileSource {
         let before = events.len();
         let more = match &mut self.format {
             Format::Recording(reader) => reader.read_entries(events),
-            Format::Ftrace(reader) => {
-                let mut batch = Vec::new();
-                let more = reader.read(&mut batch);
-                events.extend(batch.into_iter().map(Entry::from));
-                more
-            }
+            Format::Ftrace(reader) => reader.read_entries(events),
         };
         Ok(more.with_context(|| self.name.clone())? || events.len() > before)
     }

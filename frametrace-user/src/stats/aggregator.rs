@@ -26,6 +26,8 @@ use crate::model::{
 const MOST_PROCESSES: usize = 2048;
 /// Past this many, forgotten processes are not counted.
 const MOST_FORGOTTEN: usize = 100_000;
+/// Past this many, the oldest hitches are counted but not listed.
+const MOST_HITCHES: usize = 100_000;
 /// Further displays are left out.
 const MOST_DISPLAYS: usize = 256;
 /// Drifts that wait for their hitch to end.
@@ -280,10 +282,7 @@ impl Aggregator {
             end_ns: hitch.end_ns,
             active_vsyncs_before: active_vsyncs.saturating_sub(own_vsyncs),
         });
-        if self
-            .list_limit
-            .is_some_and(|limit| self.hitches.len() > limit)
-        {
+        if self.hitches.len() > self.list_limit.unwrap_or(MOST_HITCHES) {
             self.hitches.pop_front();
             self.has_forgotten_hitches = true;
         }
@@ -348,6 +347,11 @@ impl Aggregator {
             let ended = seconds(traced_ns);
             let warning = format!("--from lies after the end of the trace, at {ended:.3} s");
             report.warnings.push(warning);
+        }
+        if self.has_forgotten_hitches && self.list_limit.is_none() {
+            report.warnings.push(format!(
+                "only the last {MOST_HITCHES} hitches are listed and ranked; choose a part with --to"
+            ));
         }
         let mut hitches: Vec<&PlacedHitch> = self.hitches.iter().collect();
         hitches.sort_by_key(|hitch| (hitch.report.present_ns, hitch.report.frame_id));

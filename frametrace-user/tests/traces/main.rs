@@ -2,6 +2,7 @@
 
 mod amdgpu;
 mod bad_text;
+mod chains;
 mod desktop;
 mod drivers;
 mod fuzz_cases;

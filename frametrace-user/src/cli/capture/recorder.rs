@@ -87,3 +87,26 @@ impl Recorder {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::event::{Kind, Watermark, at};
+    use crate::source::recording::is_recording;
+
+    #[test]
+    fn an_old_recording_stays_until_the_new_one_is_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("run.ftr");
+        fs::write(&path, "old").unwrap();
+        assert!(Recorder::open(&path, false).is_err());
+        let mut recorder = Recorder::open(&path, true).unwrap();
+        recorder.write(&at(1, Kind::Watermark(Watermark {})).into());
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        recorder.finish().unwrap();
+        assert!(is_recording(&fs::read(&path).unwrap()));
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+}

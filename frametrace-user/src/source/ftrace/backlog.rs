@@ -2,15 +2,18 @@
 
 use std::collections::VecDeque;
 
-use crate::event::{self, Event, Kind, Watermark};
+use crate::entry::{Entry, detail};
+use crate::event::{self, Delivery, Kind, Watermark};
 
-/// Past this many, the oldest events are released however young they are.
+/// Past this many, the oldest events are released however young they are. Each line of a journal
+/// counts as one.
 const MAX_HELD_EVENTS: usize = 1 << 16;
 const WATERMARK_INTERVAL_NS: u64 = 100_000_000;
 
 #[derive(Default)]
 pub struct Backlog {
-    held: VecDeque<Event>,
+    held: VecDeque<Entry>,
+    held_journal_lines: usize,
     unsorted: bool,
     /// No event may be earlier than this any more.
     pub released_ns: u64,
@@ -19,43 +22,73 @@ pub struct Backlog {
 
 impl Backlog {
     pub fn push(&mut self, time_ns: u64, kind: Kind) {
-        let time_ns = time_ns.max(self.released_ns);
-        self.unsorted |= self.held.back().is_some_and(|last| last.time_ns > time_ns);
-        self.held.push_back(event::at(time_ns, kind));
+        self.push_entry(event::at(time_ns, kind).into());
+    }
+
+    pub fn push_entry(&mut self, mut entry: Entry) {
+        let time_ns = entry.time_ns().max(self.released_ns);
+        *entry.time_ns_mut() = time_ns;
+        self.unsorted |= self
+            .held
+            .back()
+            .is_some_and(|last| last.time_ns() > time_ns);
+        self.held_journal_lines += journal_lines(&entry);
+        self.held.push_back(entry);
     }
 
     pub fn is_full(&self) -> bool {
-        self.held.len() > MAX_HELD_EVENTS
+        self.held.len() + self.held_journal_lines > MAX_HELD_EVENTS
     }
 
     /// The events still held from `time_ns` on, newest first.
     pub fn since(&mut self, time_ns: u64) -> impl Iterator<Item = &mut Kind> {
         let newest_first = self.held.iter_mut().rev();
-        newest_first
-            .take_while(move |event| event.time_ns >= time_ns)
-            .filter_map(|event| event.kind.as_mut())
+        let recent = newest_first.take_while(move |entry| entry.time_ns() >= time_ns);
+        recent.filter_map(|entry| match entry {
+            Entry::Event(event) => event.kind.as_mut(),
+            Entry::Detail(_) => None,
+        })
+    }
+
+    /// Takes back the newest event, if it is a flip at this time.
+    pub fn take_flip(&mut self, time_ns: u64) -> Option<Delivery> {
+        let newest = self.held.back().filter(|last| last.time_ns() == time_ns);
+        let &Kind::Delivery(flip) = newest?.kind()? else {
+            return None;
+        };
+        self.held.pop_back().map(|_| flip)
     }
 
     pub fn retract(&mut self, mut is_wrong: impl FnMut(&Kind) -> bool) {
         self.held
-            .retain(|event| !event.kind.as_ref().is_some_and(&mut is_wrong));
+            .retain(|entry| !entry.kind().is_some_and(&mut is_wrong));
     }
 
     /// Appends the events from before `horizon_ns` in time order, with watermarks between them.
-    pub fn release(&mut self, horizon_ns: u64, events: &mut Vec<Event>) {
+    pub fn release(&mut self, horizon_ns: u64, entries: &mut Vec<Entry>) {
         if std::mem::take(&mut self.unsorted) {
-            let held = self.held.make_contiguous();
-            held.sort_by_key(|event| event.time_ns);
+            self.held.make_contiguous().sort_by_key(Entry::time_ns);
         }
-        let due = self.held.partition_point(|held| held.time_ns < horizon_ns);
-        let count = due.max(self.held.len().saturating_sub(MAX_HELD_EVENTS));
-        for event in self.held.drain(..count) {
-            if event.time_ns - self.watermark_ns >= WATERMARK_INTERVAL_NS {
-                self.watermark_ns = event.time_ns;
-                events.push(event::at(event.time_ns, Kind::Watermark(Watermark {})));
+        while let Some(time_ns) = self.held.front().map(Entry::time_ns)
+            && (time_ns < horizon_ns || self.is_full())
+            && let Some(entry) = self.held.pop_front()
+        {
+            if time_ns - self.watermark_ns >= WATERMARK_INTERVAL_NS {
+                self.watermark_ns = time_ns;
+                entries.push(event::at(time_ns, Kind::Watermark(Watermark {})).into());
             }
-            self.released_ns = event.time_ns;
-            events.push(event);
+            self.released_ns = time_ns;
+            self.held_journal_lines -= journal_lines(&entry);
+            entries.push(entry);
         }
+    }
+}
+
+fn journal_lines(entry: &Entry) -> usize {
+    match entry {
+        Entry::Detail(held) if let Some(detail::Kind::Journal(it)) = &held.kind => {
+            it.threads.len() + it.waits.len() + it.runs.len()
+        }
+        _ => 0,
     }
 }

@@ -50,6 +50,7 @@ pub fn parse(line: &[u8]) -> Option<GraphLine<'_>> {
         cpu: place.map(|(cpu, _)| cpu),
         time_ns: Some(time_ns),
         from_perf: false,
+        flags: b"",
         event,
         fields,
     }))

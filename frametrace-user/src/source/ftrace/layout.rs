@@ -21,6 +21,14 @@ pub struct Task<'a> {
 }
 
 impl<'a> Task<'a> {
+    pub fn new(name: &'a [u8], tid: u32, tgid: Option<u32>) -> Self {
+        Self {
+            padded_name: name,
+            tid,
+            tgid,
+        }
+    }
+
     /// Reads `name-tid`.
     pub fn from_label(label: &'a [u8]) -> Option<Self> {
         let (head, tid) = strip_number(label)?;
@@ -53,9 +61,19 @@ pub struct Record<'a> {
     /// `None` if the trace clock counts ticks of unknown length.
     pub time_ns: Option<u64>,
     pub from_perf: bool,
+    /// Such as `d.h1.`; empty if the layout has none.
+    pub flags: &'a [u8],
     /// Without its subsystem.
     pub event: &'a [u8],
     pub fields: &'a [u8],
+}
+
+impl Record<'_> {
+    /// Whether an interrupt made the line, and not its task; `None` if the layout does not say.
+    pub fn in_interrupt(&self) -> Option<bool> {
+        let context = self.flags.get(2)?;
+        Some(matches!(context, b'h' | b'H' | b's' | b'z' | b'Z'))
+    }
 }
 
 pub fn parse(line: &[u8]) -> Option<Record<'_>> {
@@ -66,7 +84,7 @@ pub fn parse(line: &[u8]) -> Option<Record<'_>> {
 /// Reads the line on the assumption that its time ends at this colon.
 fn parse_at(line: &[u8], colon: usize) -> Option<Record<'_>> {
     let (head, time_ns) = strip_time(&line[..colon])?;
-    let (head, cpu) = strip_cpu(head.trim_ascii_end());
+    let (head, cpu, flags) = strip_cpu(head.trim_ascii_end());
     let (head, mut tgid) = strip_tgid(head.trim_ascii_end());
     let (head, tid) = strip_number(head.trim_ascii_end())?;
     let (&separator, mut padded_name) = head.split_last().unwrap_or((&b' ', head));
@@ -90,6 +108,7 @@ fn parse_at(line: &[u8], colon: usize) -> Option<Record<'_>> {
         cpu,
         time_ns,
         from_perf: separator != b'-',
+        flags,
         event,
         fields,
     })
@@ -134,28 +153,31 @@ fn join_ns(seconds: u64, fraction: u64, decimals: usize) -> Option<u64> {
     (seconds < 1 << 32).then(|| seconds * 1_000_000_000 + fraction_ns)
 }
 
-fn strip_cpu(text: &[u8]) -> (&[u8], Option<u32>) {
+/// What stands before the CPU, the CPU, and the flags after it.
+fn strip_cpu(text: &[u8]) -> (&[u8], Option<u32>, &[u8]) {
     let bracketed = |text| {
         let (head, cpu) = strip_number(<[u8]>::strip_suffix(text, b"]")?)?;
         Some((head.strip_suffix(b"[")?, u32::try_from(cpu).ok()))
     };
-    if let Some(found) = bracketed(text) {
-        return found;
+    if let Some((head, cpu)) = bracketed(text) {
+        return (head, cpu, b"");
     }
     let Some(space) = text.iter().rposition(u8::is_ascii_whitespace) else {
-        return (text, None);
+        return (text, None, b"");
     };
     let (head, flags) = (&text[..space], &text[space + 1..]);
     // The flags follow the CPU after a space or, as a raw number, after a dash.
     let raw_flags = flags.iter().position(|&byte| byte == b'-');
     let before_flags = raw_flags.map_or(head.trim_ascii_end(), |dash| &text[..space + 1 + dash]);
-    if let Some(found) = bracketed(before_flags) {
-        return found;
+    if let Some((head, cpu)) = bracketed(before_flags) {
+        return (head, cpu, if raw_flags.is_some() { b"" } else { flags });
     }
     // The latency layouts join the CPU to the flags.
     match leading_number(flags) {
-        Some((cpu, [b'.' | b'a'..=b'z' | b'A'..=b'Z', _, _, ..])) => (head, cpu.try_into().ok()),
-        _ => (text, None),
+        Some((cpu, flags @ [b'.' | b'a'..=b'z' | b'A'..=b'Z', _, _, ..])) => {
+            (head, cpu.try_into().ok(), flags)
+        }
+        _ => (text, None, b""),
     }
 }
 

@@ -1,8 +1,8 @@
 //! Reads the text that the kernel's tracer, `trace-cmd report` and `perf script` print.
 //!
 //! Bytes become lines (`text`), lines become records (`layout`, `graph`) and tracepoints, and those
-//! become events (`displays`, `gpu`, `gaps`), which wait in a backlog until their surroundings are
-//! known.
+//! become events (`displays`, `gpu`, `gaps`, `threads`), which wait in a backlog until their
+//! surroundings are known.
 
 mod backlog;
 mod displays;
@@ -11,18 +11,22 @@ mod gaps;
 mod gpu;
 mod graph;
 mod layout;
+mod listeners;
 mod msm;
 mod remark;
+mod sched;
 mod skipped;
 mod systrace;
 mod table;
 mod tasks;
 mod text;
+mod threads;
 mod tracepoint;
 mod translator;
 
 use std::io::Read;
 
+use crate::entry::{Entry, events_only};
 use crate::event::Event;
 use text::Text;
 use translator::Translator;
@@ -44,6 +48,11 @@ impl<R: Read> Reader<R> {
 
     /// Appends a batch of events. Returns false once the last batch has been appended.
     pub fn read(&mut self, events: &mut Vec<Event>) -> anyhow::Result<bool> {
+        events_only(events, |entries| self.read_entries(entries))
+    }
+
+    /// The same, with the details.
+    pub fn read_entries(&mut self, events: &mut Vec<Entry>) -> anyhow::Result<bool> {
         let Some(mut translator) = self.translator.take() else {
             return Ok(false);
         };

@@ -48,6 +48,16 @@ impl Tasks {
         self.listed_threads.insert(tid, pid);
     }
 
+    pub fn listed_process(&self, tid: u32) -> Option<u32> {
+        self.listed_threads.get(&tid).copied()
+    }
+
+    /// `None` if only its other threads have been seen.
+    pub fn own_name(&self, pid: u32) -> Option<&[u8]> {
+        let entry = self.processes.get(&pid)?;
+        (entry.naming >= Naming::Own).then_some(&entry.name)
+    }
+
     /// Learns a process's name from any line of its main thread.
     pub fn notice(&mut self, task: &Task, time_ns: u64, backlog: &mut Backlog) {
         if task.tgid == Some(task.tid) && task.tid != 0 {
@@ -64,7 +74,7 @@ impl Tasks {
             return 0;
         }
         let mut task = *task;
-        task.tgid = (task.tgid).or_else(|| self.listed_threads.get_mut(&task.tid).copied());
+        task.tgid = (task.tgid).or_else(|| self.listed_process(task.tid));
         self.used_threads |= task.tgid.is_none();
         self.update(&task, true, time_ns, backlog)
     }

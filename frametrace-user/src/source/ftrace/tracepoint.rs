@@ -4,6 +4,7 @@ use memchr::memmem;
 
 use super::fields::{Fields, intel_pipe, number, pipe};
 use super::layout::leading_number;
+use super::sched::{self, SchedPoint};
 
 /// A DRM device has at most this many CRTCs.
 pub const MAX_PIPES: u32 = 32;
@@ -98,6 +99,7 @@ pub enum GpuPoint<'a> {
 pub enum Tracepoint<'a> {
     Display(DisplayPoint),
     Gpu(GpuPoint<'a>),
+    Sched(SchedPoint<'a>),
     /// `perf script --show-lost-events`.
     Lost {
         count: u64,
@@ -183,7 +185,7 @@ pub fn parse<'a>(event: &[u8], text: &'a [u8]) -> Option<Tracepoint<'a>> {
             let count = count.map_or(0, |(count, _)| count);
             Some(Tracepoint::Lost { count })
         }
-        _ => Some(Tracepoint::Other),
+        _ => Some(sched::parse(event, text).map_or(Tracepoint::Other, Tracepoint::Sched)),
     }
 }
 

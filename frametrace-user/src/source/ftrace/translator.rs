@@ -16,8 +16,10 @@ use super::skipped::Skipped;
 use super::systrace::Section;
 use super::tasks::Tasks;
 use super::text::Line;
-use super::tracepoint::{self, Tracepoint};
-use crate::event::{self, Coverage, Event, Kind, Session, Warning, Watermark};
+use super::threads::Threads;
+use super::tracepoint::{self, DisplayPoint, Tracepoint};
+use crate::entry::Entry;
+use crate::event::{self, Coverage, Delivery, Kind, Session, Warning, Watermark};
 use crate::source::file::MAX_TITLE_LINES;
 
 /// How far back a loss marker can still void events, and how far out of order lines may be.
@@ -44,6 +46,7 @@ pub struct Translator {
     displays: Displays,
     gpu: Gpu,
     tasks: Tasks,
+    threads: Threads,
     gaps: Gaps,
 
     line_number: u64,
@@ -127,6 +130,7 @@ impl Translator {
         }
         if let Some(count) = self.lost_lines.take() {
             self.gpu.forget_addresses();
+            self.threads.forget(time_ns);
             let from_ns = self.gaps.start_ns.map_or(time_ns, |_| self.recent_ns[1]);
             backlog.push(from_ns.min(time_ns), gaps::loss(count, time_ns));
         }
@@ -137,6 +141,7 @@ impl Translator {
         let is_display = matches!(point, Tracepoint::Display(_));
         if self.gaps.line(cpu, time_ns, is_display, backlog) {
             self.gpu.forget_addresses();
+            self.threads.forget(time_ns);
         }
         self.recent_ns = [self.recent_ns[1], time_ns];
         self.end_ns = self.end_ns.max(time_ns);
@@ -144,7 +149,12 @@ impl Translator {
         match point {
             Tracepoint::Display(point) => {
                 self.displays
-                    .observe(point, time_ns, record.task.tid, backlog)
+                    .observe(point, time_ns, record.task.tid, backlog);
+                if let DisplayPoint::Delivered(..) = point
+                    && let Some(flip) = backlog.take_flip(time_ns)
+                {
+                    self.explain(flip, cpu, time_ns);
+                }
             }
             Tracepoint::Gpu(point) => {
                 let submitter = |backlog: &mut _| self.tasks.owner(&record.task, time_ns, backlog);
@@ -153,10 +163,29 @@ impl Translator {
                     .observe(point, Place { time_ns, cpu, tid }, backlog, submitter);
                 self.gaps.ends = self.gpu.ends;
             }
+            Tracepoint::Sched(point) => {
+                self.threads.observe(point, record, time_ns);
+                return Some(());
+            }
             Tracepoint::Lost { .. } | Tracepoint::Other => return Some(()),
         }
         self.has_graphics = true;
         Some(())
+    }
+
+    /// Passes a flip on with its process and, if it may be late, with a journal of threads.
+    fn explain(&mut self, mut flip: Delivery, cpu: u32, time_ns: u64) {
+        let backlog = &mut self.backlog;
+        if let Some((tid, window)) = self.threads.listeners.flip(flip.display, cpu, time_ns)
+            && let Some(task) = self.threads.task(tid)
+        {
+            flip.pid = self.tasks.owner(&task, time_ns, backlog);
+            let journal = window.map(|window| self.threads.journal(window, &self.tasks));
+            for part in journal.into_iter().flatten() {
+                backlog.push_entry(part);
+            }
+        }
+        backlog.push(time_ns, Kind::Delivery(flip));
     }
 
     fn skip_unreadable(&mut self, text: &[u8]) {
@@ -169,7 +198,7 @@ impl Translator {
     }
 
     /// Appends the events that no later line can affect.
-    pub fn release(&mut self, read_bytes: u64, events: &mut Vec<Event>) -> anyhow::Result<()> {
+    pub fn release(&mut self, read_bytes: u64, events: &mut Vec<Entry>) -> anyhow::Result<()> {
         if self.gaps.start_ns.is_none() && read_bytes > MAX_PREAMBLE_BYTES {
             bail!(self.why_not_a_trace());
         }
@@ -184,7 +213,7 @@ impl Translator {
     pub fn finish(
         mut self,
         damage: Option<io::Error>,
-        events: &mut Vec<Event>,
+        events: &mut Vec<Entry>,
     ) -> anyhow::Result<()> {
         let damage = damage.map(|error| {
             let line = self.line_number;
@@ -208,6 +237,7 @@ impl Translator {
             out_of_order,
             threads,
             self.gpu.warning(),
+            self.threads.warning(),
         ];
         for text in warnings
             .into_iter()
@@ -223,11 +253,11 @@ impl Translator {
         }
         self.gaps.finish(self.end_ns, &mut self.backlog);
         self.release_until(u64::MAX, events);
-        events.push(event::at(self.end_ns, Kind::Watermark(Watermark {})));
+        events.push(event::at(self.end_ns, Kind::Watermark(Watermark {})).into());
         Ok(())
     }
 
-    fn release_until(&mut self, horizon_ns: u64, events: &mut Vec<Event>) {
+    fn release_until(&mut self, horizon_ns: u64, events: &mut Vec<Entry>) {
         let now_ns = self.gaps.start_ns.unwrap_or(0);
         let now_ns = now_ns.max(self.backlog.released_ns);
         if self.coverage.is_none() {
@@ -236,7 +266,7 @@ impl Translator {
                 trace_clock: true,
                 ..Session::default()
             };
-            events.push(event::at(now_ns, Kind::Session(Box::new(session))));
+            events.push(event::at(now_ns, Kind::Session(Box::new(session))).into());
             self.gaps.judge_start(&mut self.backlog);
         }
         let coverage = Coverage {
@@ -246,7 +276,7 @@ impl Translator {
             ..Coverage::default()
         };
         if self.coverage.replace(coverage) != Some(coverage) {
-            events.push(event::at(now_ns, Kind::Coverage(Box::new(coverage))));
+            events.push(event::at(now_ns, Kind::Coverage(Box::new(coverage))).into());
         }
         self.backlog.release(horizon_ns, events);
     }
