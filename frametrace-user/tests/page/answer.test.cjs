@@ -35,6 +35,14 @@ onPage("a name like markup stays text", "hostile.html", async (page) => {
   }
 });
 
+onPage("so it does in a root cause", "hostile-causes.html", async (page) => {
+  assert.equal(await page.locator("img").count(), 0);
+  for (const place of ["#ranking", "#lanes", "#flames", "#root"]) {
+    assert.ok((await page.textContent(place)).includes(MARKUP), place);
+  }
+  assert.doesNotMatch(await page.content(), /\u202e/);
+});
+
 onPage("the title names the trace and its date, and every hitch is there", "long.html", async (page) => {
   assert.equal(await page.title(), "long.ftr, 2023-11-14 22:13 UTC · frametrace");
   assert.match(await page.innerText("header"), /long\.ftr, 2023-11-14 22:13 UTC\s+500 hitches/);

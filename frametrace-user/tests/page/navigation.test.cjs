@@ -75,6 +75,17 @@ onPage("more rows take the focus, and the arrows walk them", "long.html#order=ti
   await assertChosen(page, inTimeOrder[401]);
 });
 
+onPage("so do more tracks", "paused.html", async (page) => {
+  assert.equal(await page.locator(".track").count(), 8);
+  await page.click("#more-tracks");
+  assert.ok(
+    await page
+      .locator(".track canvas")
+      .nth(8)
+      .evaluate((canvas) => canvas === document.activeElement),
+  );
+});
+
 onPage("no row moves under the pointer", "long.html#order=time", async (page) => {
   for (const scrolled of [-150, 0, 200]) {
     await page.evaluate(

@@ -7,7 +7,9 @@ use frametrace::event::{self, Event, Kind, at};
 use frametrace::model::{Display, Finding, Pause};
 use serde_json::{Value, json};
 
-use crate::desk::{self, COMPOSITOR, Desk, GAME, PERIOD_NS, SEAT_LAG_NS, START_NS, vsync_ns};
+use crate::desk::{
+    self, COMPOSITOR, Desk, GAME, HOSTILE, PERIOD_NS, SEAT_LAG_NS, START_NS, vsync_ns,
+};
 use crate::{Trace, causes, stdout_of};
 
 const HITCHES_PER_DISPLAY: u64 = 250;
@@ -39,7 +41,7 @@ pub static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     save("hostile", &desk::hostile_trace(), "");
     save("empty", &desk::record(&desk::preamble()), "");
     save("unseen", &with_a_silent_display().record(), "");
-    let smooth = [0, 1].map(|seat| Desk {
+    let smooth = [0, 1, 2].map(|seat| Desk {
         seat,
         ..Desk::smooth()
     });
@@ -54,6 +56,11 @@ pub static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         count: 0,
     };
     render("lossy.html", &Desk::smooth().events(), &[loss]);
+    let hostile = Desk {
+        game_name: HOSTILE,
+        ..Desk::faulty()
+    };
+    render("hostile-causes.html", &hostile.events(), &[]);
     folder
 });
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, PERIOD_NS};
+use crate::desk::{Desk, HOSTILE, PERIOD_NS};
 use crate::{causes, node, stdout_of, text};
 
 #[test]
@@ -16,6 +16,18 @@ fn folded_text_gives_each_root_stack_the_time_that_it_cost() {
             "game;render;main;tick;collide<[f32: 4]> 66667",
         ]
     );
+}
+
+#[test]
+fn a_hostile_name_adds_no_line_and_no_frame() {
+    let desk = Desk {
+        game_name: HOSTILE,
+        ..Desk::faulty()
+    };
+    let folded = text(&causes::render("folded", &desk.events(), &[]));
+    let depths: Vec<usize> = folded.lines().map(|line| line.split(';').count()).collect();
+    assert_eq!(depths, [5, 3, 5]);
+    assert!(!folded.contains('\x1b'));
 }
 
 fn decoded(trace: &crate::Trace) -> Value {
