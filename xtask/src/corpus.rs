@@ -65,6 +65,10 @@ fn keep(source: &Path, kept: &Path) -> Result<()> {
             continue;
         }
         let bytes = fs::read(file.path())?;
+        // Only the scenario that suspends reads the kernel's log.
+        if name == "dmesg.txt" && !String::from_utf8_lossy(&bytes).contains("PM: suspend entry") {
+            continue;
+        }
         if name.ends_with(".ftr") {
             fs::write(kept.join(name), bytes)?;
         } else {

@@ -13,7 +13,7 @@ const SCRIPT: &str = r#"
 "start_$COMPOSITOR"
 start_capture threaded
 taskset -c $(($(nproc) - 1)) client --name threaded --truth threaded.json \
-    frames=60 faults=48:worker,service,lock,starve,spin,sleep \
+    frames=60 faults=72:worker,service,lock,starve,spin,sleep \
     frames=20 worker=30 frames=20 service=30 frames=20 lock=90 frames=20 starve=20 frames=20
 stop_capture
 "#;
