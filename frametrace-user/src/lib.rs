@@ -12,9 +12,15 @@ pub mod export;
 pub mod model;
 pub mod source;
 pub mod stats;
-mod timeline;
 mod typed;
-pub mod verdict;
+
+/// The parts of the engine that are of use alone.
+pub mod verdict {
+    /// Input latency, and the scroll jank decider.
+    pub mod input {
+        pub use crate::engine::input::{Decider, InputJudge, Parameters, ScrollFrame};
+    }
+}
 
 /// What sources tell the engine, and what recordings store.
 pub mod event {

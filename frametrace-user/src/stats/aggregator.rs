@@ -270,6 +270,11 @@ impl Aggregator {
         };
         tally.hitches += 1;
         tally.hitch_missed_vsyncs += u64::from(hitch.missed_vsyncs);
+        let period_ns = hitch.display.period_ns.unwrap_or(0);
+        tally.hitch_refreshes += hitch
+            .lost_ns()
+            .checked_div(period_ns)
+            .unwrap_or(hitch.missed_vsyncs.into());
         let active_vsyncs = tally.active_vsyncs();
         let own_vsyncs = u64::from(hitch.missed_vsyncs) + u64::from(hitch.frames);
         let explanation = std::mem::take(&mut self.explanation);

@@ -8,8 +8,11 @@ use crate::model::{Cadence, Frame};
 const MOST_CADENCES: usize = 16;
 /// Rates this close are one cadence, whose estimate wanders.
 const SAME_RATE: f64 = 0.03;
+const SETTLING_FRAMES: u64 = 64;
 /// Rarer cadences are the moments in which another was being learned.
 const LEAST_SHARE_PERCENT: f64 = 2.0;
+/// A rate is not steady if one frame in this many lags behind it.
+const UNEVEN_ONE_IN: u64 = 5;
 /// Nobody renders at these rates by accident.
 const FILM_FPS: std::ops::Range<f64> = 23.9..25.1;
 
@@ -24,6 +27,8 @@ struct Tally {
     rhythm: Rhythm,
     frames: u64,
     intervals: Distribution,
+    /// How far behind an even pace frames came that missed no refresh.
+    lags: Distribution,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,14 +83,25 @@ impl Cadences {
                 rhythm,
                 frames: 0,
                 intervals: Distribution::default(),
+                lags: Distribution::default(),
             });
             self.tallies.len() - 1
         });
         let tally = &mut self.tallies[index];
         tally.frames += 1;
         self.frames += 1;
+        let times_ns = frame.present_ns.zip(frame.expected_present_ns);
+        if let Some((present_ns, expected_ns)) = times_ns
+            .filter(|(present_ns, expected_ns)| present_ns > expected_ns && !frame.is_janky())
+        {
+            tally.lags.add(present_ns - expected_ns);
+        }
         if let Some(interval_ns) = rhythm.interval_ns {
             tally.intervals.add(interval_ns);
+            // The first estimate of a rate is its worst, so the first few frames have a say.
+            if tally.frames == SETTLING_FRAMES {
+                tally.rhythm.interval_ns = tally.intervals.median_ns().map(|ns| ns as u64);
+            }
         }
     }
 
@@ -104,7 +120,8 @@ impl Cadences {
             let achieved_fps = active_fps.or(overall_fps).filter(|_| is_main);
             (is_main || share_percent >= LEAST_SHARE_PERCENT).then(|| CadenceReport {
                 kind: tally.rhythm.kind,
-                name: name(&tally.rhythm, fps, achieved_fps),
+                name: uneven_name(tally, fps)
+                    .unwrap_or_else(|| name(&tally.rhythm, fps, achieved_fps)),
                 fps,
                 share_percent,
                 intent_unknown: intent_is_unknown(tally, fps),
@@ -124,6 +141,14 @@ fn intent_is_unknown(tally: &Tally, fps: Option<f64>) -> bool {
         CadenceKind::Scattered => is_low && tally.frames >= 5,
         _ => is_low && !FILM_FPS.contains(&fps),
     }
+}
+
+fn uneven_name(tally: &Tally, fps: Option<f64>) -> Option<String> {
+    let (late, lag_ms) = (tally.lags.count(), tally.lags.median_ns()? / 1e6);
+    let rate = figure(fps.filter(|_| late * UNEVEN_ONE_IN >= tally.frames)?);
+    Some(format!(
+        "uneven {rate} fps ({late} frames came {lag_ms:.0} ms late)"
+    ))
 }
 
 fn name(rhythm: &Rhythm, fps: Option<f64>, achieved_fps: Option<f64>) -> String {

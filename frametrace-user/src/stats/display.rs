@@ -21,6 +21,8 @@ pub(super) struct DisplayTally {
     pub was_active: bool,
     pub hitches: u64,
     pub hitch_missed_vsyncs: u64,
+    /// The same in refreshes. Under variable refresh, misses are counted in frames of the cadence.
+    pub hitch_refreshes: u64,
     pub frames: FrameTally,
     flips: Span,
     /// Each period with the number of vblanks and flips that were seen under it.
@@ -116,7 +118,7 @@ impl DisplayTally {
         let other_modes = self.modes.iter();
         let other_modes =
             other_modes.filter(|mode| Some(mode.0) != period_ns && mode.1 >= LEAST_MODE_EVENTS);
-        let active_vsyncs = self.active_vsyncs().max(hitch_missed_vsyncs);
+        let active_vsyncs = self.active_vsyncs().max(self.hitch_refreshes);
         let surface_seconds = (self.surface_active_ns > 0).then(|| seconds(self.surface_active_ns));
         let animated_seconds = figures
             .active_seconds
@@ -135,7 +137,7 @@ impl DisplayTally {
             figures,
             hitches: judged.then_some(hitches),
             hitch_missed_vsyncs: judged.then_some(hitch_missed_vsyncs),
-            hitch_time_percent: percent(hitch_missed_vsyncs, active_vsyncs).filter(|_| judged),
+            hitch_time_percent: percent(self.hitch_refreshes, active_vsyncs).filter(|_| judged),
             animated_seconds,
             flips_per_second: self.flips.per_second(),
             vblank_interval_ms: self.vblank_intervals.summary(),

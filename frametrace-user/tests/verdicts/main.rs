@@ -5,6 +5,7 @@ mod cadence;
 mod desktop;
 mod epochs;
 mod kms_app;
+mod pauses;
 mod properties;
 mod scene;
 mod situations;

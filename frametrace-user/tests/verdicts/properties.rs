@@ -102,7 +102,7 @@ proptest! {
         scene.add(lost_ns.start as i64, Kind::Loss(event::Loss { count: 0, until_ns: lost_ns.end }));
         let added: Vec<_> = janky_frames(&scene).difference(&whole).copied().collect();
         prop_assert_eq!(added, []);
-        prop_assert_eq!(scene.judge().report.stalls, []);
+        prop_assert_eq!(scene.judge().report.report.stalls, []);
     }
 }
 

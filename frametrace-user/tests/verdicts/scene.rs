@@ -4,7 +4,7 @@ use frametrace::engine::{Engine, Options};
 use frametrace::event::{self, Event, Kind, display_id};
 use frametrace::model::{Finding, Frame};
 use frametrace::stats::report::ProcessReport;
-use frametrace::stats::{Aggregator, Report};
+use frametrace::stats::{Aggregator, FullReport};
 
 pub const MS: i64 = 1_000_000;
 pub const START_NS: i64 = 1_000 * MS;
@@ -248,20 +248,20 @@ pub fn judge(events: Vec<Event>, options: Options) -> Verdicts {
         .iter()
         .for_each(|finding| _ = aggregator.observe(finding));
     Verdicts {
-        report: aggregator.report(),
+        report: aggregator.full_report(),
         findings,
     }
 }
 
 pub struct Verdicts {
-    pub report: Report,
+    pub report: FullReport,
     pub findings: Vec<Finding>,
 }
 
 impl Verdicts {
     pub fn text(&self) -> String {
         let mut text = Vec::new();
-        frametrace::export::write_text(&self.report, &mut text).unwrap();
+        frametrace::export::write_full_text(&self.report, &mut text).unwrap();
         String::from_utf8(text).unwrap()
     }
 

@@ -1,0 +1,180 @@
+//! What a producer's threads were doing while its frame was overdue.
+
+use super::Case;
+use super::app::{App, Occupation};
+use super::root::{self, Finding};
+use crate::engine::facts::journals::Journals;
+use crate::engine::pace::gap::Conduct;
+use crate::engine::path::clocks::Spent;
+use crate::engine::path::walk::{self, Piece};
+use crate::engine::path::{Hand, Path, Segment, Step};
+use crate::engine::tuning::{DECISIVE, PIPELINE_FRAMES, QUEUE_DEPTH};
+
+/// A producer's time from one post to the next, less its sleep before the cue.
+struct Account<'a> {
+    app: App<'a>,
+    span: Segment,
+    pieces: Vec<Piece>,
+    /// Of each piece.
+    occupations: Vec<Occupation>,
+}
+
+impl<'a> Account<'a> {
+    fn open(path: &Path, journals: &'a Journals) -> Option<Self> {
+        let clock = path.clock(path.producer())?;
+        // A relay posts in the end what another thread drew.
+        let (tid, post_ns) = match path.offer().and_then(|offer| offer.relay_tid) {
+            Some(tid) => (tid, path.work().post_ns),
+            None => (clock.tid, clock.time_ns),
+        };
+        let journal = journals.up_to(tid, post_ns)?;
+        let compositor = path.surface.and(path.clock(Hand::Composer));
+        let span = Segment {
+            from_ns: path.previous?.post_ns?,
+            to_ns: post_ns,
+        };
+        let app = App::new(
+            journal,
+            tid,
+            compositor.map(|clock| clock.tid),
+            span.from_ns,
+        );
+        let cue_ns = path.end_ns(Step::Cue);
+        let mut pieces = walk::pieces(journal, tid, span);
+        for piece in pieces.iter_mut().filter(|piece| !app.is_held_up(piece)) {
+            piece.span.from_ns = piece.span.from_ns.max(cue_ns);
+        }
+        pieces.retain(|piece| piece.span.duration_ns() > 0);
+        let occupations = pieces.iter().map(|piece| app.occupation(piece)).collect();
+        Some(Self {
+            app,
+            span,
+            pieces,
+            occupations,
+        })
+    }
+
+    fn time_ns(&self, occupation: Occupation, span: Segment) -> i64 {
+        let pieces = self.pieces.iter().zip(&self.occupations);
+        let pieces = pieces.filter(|(_, its)| **its == occupation);
+        pieces.map(|(piece, _)| piece.overlap_ns(span)).sum()
+    }
+
+    /// Another thread of the app began a long run as frames stopped, and they resumed as it ended.
+    /// Timers stand between such a thread and the poster, so no chain of wakers leads to it.
+    fn long_run(&self, overdue: Segment, interval_ns: i64) -> Option<(u32, Segment)> {
+        let (journal, pipeline_ns) = (self.app.journal, PIPELINE_FRAMES * interval_ns);
+        let others = journal
+            .threads
+            .keys()
+            .filter(|&&tid| tid != self.app.poster && self.app.has(tid));
+        let runs = others.flat_map(|&tid| {
+            let spells = walk::spells(journal, tid).into_iter();
+            let mut before: Option<Segment> = None;
+            spells.filter_map(move |spell| {
+                let is_routine = before.replace(spell).is_some_and(|before| {
+                    before.duration_ns() * 2 > spell.duration_ns()
+                        && spell.from_ns - before.to_ns < interval_ns
+                });
+                let began_then = spell.from_ns > journal.from_ns
+                    && (self.span.from_ns - pipeline_ns..=overdue.from_ns + interval_ns)
+                        .contains(&spell.from_ns);
+                let ended_then = (overdue.to_ns - pipeline_ns..=overdue.to_ns + interval_ns)
+                    .contains(&spell.to_ns);
+                let is_long = spell.duration_ns() >= interval_ns.max(overdue.duration_ns() / 2);
+                (began_then && ended_then && is_long && !is_routine).then_some((tid, spell))
+            })
+        });
+        runs.max_by_key(|(_, spell)| spell.duration_ns())
+    }
+}
+
+/// `None` without a journal. The first rule that fits wins.
+pub fn inquire(case: &Case, expected_ns: i64) -> Option<(Conduct, Option<Finding>)> {
+    let Case {
+        path,
+        usual,
+        period_ns,
+        ..
+    } = *case;
+    let account = Account::open(&path, case.journals)?;
+    let Account { app, span, .. } = &account;
+    let due_ns = expected_ns + usual.post_offset.median().unwrap_or(-period_ns);
+    let overdue = Segment {
+        from_ns: due_ns
+            .min(span.to_ns - DECISIVE.ns(period_ns))
+            .max(app.journal.from_ns),
+        to_ns: span.to_ns,
+    };
+    let usual_spent = usual.spent(path.producer());
+    let find = |wanted: &dyn Fn(Occupation) -> bool| {
+        let pieces = account.pieces.iter().zip(&account.occupations);
+        let pieces = pieces
+            .filter(|(_, its)| wanted(**its))
+            .map(|(piece, _)| piece.clone());
+        root::find(app, &pieces.collect::<Vec<_>>(), usual_spent, period_ns)
+    };
+    let [held_ns, rest_ns, unclear_ns] =
+        [Occupation::HeldUp, Occupation::Resting, Occupation::Unclear]
+            .map(|occupation| account.time_ns(occupation, overdue));
+    let onset = Segment {
+        to_ns: overdue.from_ns + period_ns,
+        ..overdue
+    };
+    let rested_when_due =
+        account.time_ns(Occupation::Resting, onset) > account.time_ns(Occupation::HeldUp, onset);
+    let has_long_rest = rest_ns >= QUEUE_DEPTH.ns(period_ns);
+
+    if held_ns >= rest_ns + unclear_ns && !rested_when_due {
+        return Some((Conduct::Unwilling, find(&|its| its == Occupation::HeldUp)));
+    }
+    let interval_ns = expected_ns - path.previous?.present_ns;
+    if let Some((tid, spell)) = account.long_run(overdue, interval_ns.max(period_ns)) {
+        let pieces = walk::pieces(app.journal, tid, spell);
+        let finding = root::find(app, &pieces, Spent::default(), period_ns);
+        return Some((
+            Conduct::Unwilling,
+            finding.map(|finding| finding.awaited_by(app, overdue)),
+        ));
+    }
+    let conduct = match rest_ns >= unclear_ns {
+        true if held_ns > rest_ns && has_long_rest => Conduct::SlowToWake,
+        true => Conduct::Resting,
+        false => Conduct::Unknown,
+    };
+    Some((conduct, find(&|_| true)))
+}
+
+/// For a gap outside any rhythm: whether the producer spent most of it at rest.
+pub fn rested(path: &Path, journals: &Journals) -> bool {
+    Account::open(path, journals).is_some_and(|account| {
+        // A sleep is known from its start, even if the journal begins later.
+        let first = account.pieces.first().zip(account.occupations.first());
+        let earlier_ns = first
+            .filter(|(_, its)| **its == Occupation::Resting)
+            .map_or(0, |(piece, _)| match piece.leaf().state {
+                walk::State::Asleep(wait) => {
+                    piece.span.from_ns - wait.start_ns.max(path.end_ns(Step::Cue))
+                }
+                _ => 0,
+            });
+        let time_ns = |occupation| account.time_ns(occupation, account.span);
+        let rest_ns = time_ns(Occupation::Resting) + earlier_ns.max(0);
+        rest_ns * 2 >= time_ns(Occupation::HeldUp) + time_ns(Occupation::Unclear) - path.period_ns()
+    })
+}
+
+/// Where only flips are seen: what held up the thread that they wake, for `late_ns` of a gap.
+pub fn of_listener(
+    journals: &Journals,
+    gap: Segment,
+    late_ns: i64,
+    period_ns: i64,
+) -> Option<Finding> {
+    let journal = journals.of_flip(gap.to_ns)?;
+    let app = App::new(journal, journal.listener?, None, gap.from_ns);
+    let mut pieces = walk::pieces(journal, app.poster, gap);
+    pieces.retain(|piece| app.is_held_up(piece));
+    let finding = root::find(&app, &pieces, Spent::default(), period_ns)?;
+    (finding.growth_ns * 2 >= late_ns).then_some(finding)
+}

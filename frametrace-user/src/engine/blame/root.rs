@@ -1,0 +1,216 @@
+//! Picks the root among the pieces of a walk, and lays out the chain that leads to it.
+
+use std::collections::BTreeMap;
+
+use super::app::App;
+use crate::engine::facts::journals::Journal;
+use crate::engine::facts::records::unsigned_ns;
+use crate::engine::path::Segment;
+use crate::engine::path::clocks::Spent;
+use crate::engine::path::walk::{Hop, Piece, State};
+use crate::entry::detail::Sleep;
+use crate::model::{Activity, Actor, Cause, ChainLink, Explanation, RootCause, RootKind};
+
+/// A thread that ran for a frame's time, and for a third as long as it was queued, would have been
+/// late with a CPU of its own.
+const QUEUED_PER_RUNNING: i64 = 3;
+
+pub struct Finding {
+    /// That of the last thread of the chain within the poster's program.
+    pub cause: Cause,
+    pub explanation: Explanation,
+    /// How much longer than usual the root took.
+    pub growth_ns: i64,
+}
+
+/// One thread doing one thing.
+type Deed = (u32, u8, i32);
+
+fn deed(hop: &Hop) -> Deed {
+    match hop.state {
+        State::Running => (hop.tid, 0, 0),
+        State::Runnable { .. } => (hop.tid, 1, 0),
+        State::Asleep(wait) => (hop.tid, 2, wait.sleep.into()),
+    }
+}
+
+/// The deed that grew most. `usual` is what the poster spends on a punctual frame.
+pub fn find(app: &App, pieces: &[Piece], usual: Spent, period_ns: i64) -> Option<Finding> {
+    let mut growths_ns: BTreeMap<Deed, i64> = BTreeMap::new();
+    for piece in pieces {
+        let leaf = piece.leaf();
+        let usual_ns = || match leaf.state {
+            _ if leaf.tid != app.poster => 0,
+            State::Running => usual.cpu_ns,
+            State::Runnable { .. } => usual.runqueue_ns,
+            State::Asleep(_) if app.is_held_up(piece) => 0,
+            State::Asleep(_) => usual.asleep_ns,
+        };
+        *growths_ns.entry(deed(&leaf)).or_insert_with(|| -usual_ns()) += piece.span.duration_ns();
+    }
+    let (&(mut root), &growth_ns) = growths_ns.iter().max_by_key(|(_, growth_ns)| **growth_ns)?;
+    let running = (root.0, 0, 0);
+    let running_ns = growths_ns.get(&running).copied().unwrap_or(0);
+    if root == (root.0, 1, 0)
+        && running_ns >= period_ns
+        && running_ns * QUEUED_PER_RUNNING >= growth_ns
+    {
+        root = running;
+    }
+    let own: Vec<&Piece> = pieces
+        .iter()
+        .filter(|piece| deed(&piece.leaf()) == root)
+        .collect();
+    let longest = own.iter().max_by_key(|piece| piece.span.duration_ns())?;
+    let mut chain = chain(app.journal, longest, pieces)?;
+    let leaf = longest.leaf();
+    let mut kind = kind(&leaf);
+    if kind == RootKind::Hog {
+        let hog;
+        (kind, hog) = rival(app.journal, &own);
+        chain.extend(hog);
+    }
+    let last = chain.last()?;
+    let root = RootCause {
+        kind,
+        actor: Some(last.actor.clone()),
+        duration_ns: last.duration_ns,
+        ..RootCause::default()
+    };
+    let cause = match leaf.state {
+        _ if !longest.hops.iter().all(|hop| app.is_kin(hop.tid)) => Cause::Blocked,
+        State::Running => Cause::Cpu,
+        State::Runnable { .. } => Cause::Starved,
+        State::Asleep(_) => Cause::Blocked,
+    };
+    let explanation = Explanation {
+        root,
+        chain,
+        ..Explanation::default()
+    };
+    Some(Finding {
+        cause,
+        explanation,
+        growth_ns,
+    })
+}
+
+impl Finding {
+    /// Puts the poster, which had nothing to post during `span`, at the head of the chain.
+    pub fn awaited_by(mut self, app: &App, span: Segment) -> Self {
+        if let Some(actor) = app.journal.actor(app.poster) {
+            let link = link(actor, Activity::Waiting, std::iter::once(span));
+            self.explanation.chain.insert(0, link);
+        }
+        self
+    }
+}
+
+fn kind(leaf: &Hop) -> RootKind {
+    let wait = match leaf.state {
+        State::Running => return RootKind::Cpu,
+        State::Runnable { .. } => return RootKind::Hog,
+        State::Asleep(wait) => wait,
+    };
+    let by_interrupt = wait.waker == 0;
+    match wait.sleep {
+        Sleep::Stopped => RootKind::Stopped,
+        Sleep::Throttled => RootKind::Quota,
+        Sleep::Memory => RootKind::Memory,
+        Sleep::Disk => RootKind::Disk,
+        Sleep::Timer => RootKind::Timer,
+        // Nothing but its timeout ends such a wait from an interrupt.
+        Sleep::Futex if by_interrupt => RootKind::Timer,
+        Sleep::Futex => RootKind::Lock,
+        Sleep::Uninterruptible | Sleep::Other if !by_interrupt => RootKind::Lock,
+        _ => RootKind::Unknown,
+    }
+}
+
+/// Each hop of `model`, with its time in all the pieces that come the same way.
+fn chain(journal: &Journal, model: &Piece, pieces: &[Piece]) -> Option<Vec<ChainLink>> {
+    let mut alike: Vec<&Piece> = pieces.iter().collect();
+    let links = model.hops.iter().enumerate().map(|(depth, hop)| {
+        alike.retain(|piece| {
+            piece
+                .hops
+                .get(depth)
+                .is_some_and(|its| deed(its) == deed(hop))
+        });
+        let activity = match hop.state {
+            State::Running => Activity::Running,
+            State::Runnable { .. } => Activity::Runnable,
+            State::Asleep(wait) if wait.sleep == Sleep::Stopped => Activity::Stopped,
+            State::Asleep(_) => Activity::Waiting,
+        };
+        Some(link(
+            journal.actor(hop.tid)?,
+            activity,
+            alike.iter().map(|piece| piece.span),
+        ))
+    });
+    links.collect()
+}
+
+fn link(
+    actor: &Actor,
+    activity: Activity,
+    spans: impl Iterator<Item = Segment> + Clone,
+) -> ChainLink {
+    ChainLink {
+        actor: actor.clone(),
+        activity,
+        start_ns: spans
+            .clone()
+            .map(|span| unsigned_ns(span.from_ns))
+            .min()
+            .unwrap_or(0),
+        end_ns: spans
+            .clone()
+            .map(|span| unsigned_ns(span.to_ns))
+            .max()
+            .unwrap_or(0),
+        duration_ns: spans
+            .map(|span| unsigned_ns(span.duration_ns()))
+            .fold(0, u64::saturating_add),
+        stack: Vec::new(),
+    }
+}
+
+/// Who ran most on the CPUs for which a thread was queued. If they were idle, it was not allowed
+/// to run.
+fn rival(journal: &Journal, queued: &[&Piece]) -> (RootKind, Option<ChainLink>) {
+    let mut spans: BTreeMap<u32, Vec<Segment>> = BTreeMap::new();
+    for run in &journal.runs {
+        let first = queued.partition_point(|piece| piece.span.to_ns <= run.start_ns);
+        for piece in queued[first..]
+            .iter()
+            .take_while(|piece| piece.span.from_ns < run.end_ns)
+        {
+            if matches!(piece.leaf().state, State::Runnable { cpu } if cpu == run.cpu) {
+                spans.entry(run.tid).or_default().push(Segment {
+                    from_ns: run.start_ns.max(piece.span.from_ns),
+                    to_ns: run.end_ns.min(piece.span.to_ns),
+                });
+            }
+        }
+    }
+    let total_ns = |spans: &Vec<Segment>| {
+        spans
+            .iter()
+            .map(|span| span.duration_ns())
+            .fold(0, i64::saturating_add)
+    };
+    let queued_ns: i64 = queued.iter().map(|piece| piece.span.duration_ns()).sum();
+    let is_accounted_for =
+        spans.values().map(total_ns).fold(0, i64::saturating_add) >= queued_ns / 2;
+    let busiest = spans.iter().max_by_key(|(_, spans)| total_ns(spans));
+    match busiest.filter(|_| is_accounted_for) {
+        Some((0, _)) => (RootKind::Quota, None),
+        Some((&tid, spans)) if let Some(actor) = journal.actor(tid) => (
+            RootKind::Hog,
+            Some(link(actor, Activity::Running, spans.iter().copied())),
+        ),
+        _ => (RootKind::Unknown, None),
+    }
+}

@@ -1,0 +1,323 @@
+//! What happened, by time. Joins events into flips, each with the commit and the surface frames behind it.
+
+pub mod clients;
+mod commits;
+pub mod compositors;
+mod display;
+pub mod fences;
+pub mod journals;
+mod kms;
+pub mod processes;
+pub mod records;
+pub mod surface;
+mod unread;
+mod vsync;
+
+use std::collections::VecDeque;
+
+use self::clients::Clients;
+use self::compositors::Compositors;
+use self::fences::Fences;
+use self::kms::Kms;
+use self::processes::Processes;
+use self::records::{Presentation, known_ns, signed_ns, unsigned_ns};
+use self::unread::Unread;
+use super::link::Linker;
+use super::tuning::{FEEDBACK_NS, SETTLE_NS};
+use crate::entry::detail::QueuedCommit;
+use crate::event::{self, Attach, Kind, ThreadState, Trouble};
+use crate::model::{FenceWork, Finding};
+
+/// Past this many unsettled flips, the oldest is settled early.
+const MAX_UNSETTLED: usize = 4096;
+
+#[derive(Default)]
+pub struct Facts {
+    ignore_feedback: bool,
+    processes: Processes,
+    fences: Fences,
+    compositors: Compositors,
+    clients: Clients,
+    kms: Kms,
+    unread: Unread,
+    unsettled: VecDeque<Presentation>,
+}
+
+impl Facts {
+    pub fn new(ignore_feedback: bool) -> Self {
+        Self {
+            ignore_feedback,
+            ..Self::default()
+        }
+    }
+
+    /// Takes the next event in time order. What needs no verdict goes straight to `sink`.
+    pub fn observe(&mut self, time_ns: i64, kind: &Kind, sink: &mut dyn FnMut(&Finding)) {
+        match kind {
+            Kind::Vblank(vblank) => self
+                .unsettled
+                .extend(self.kms.vblank(time_ns, vblank, sink)),
+            Kind::Delivery(delivery) => self
+                .unsettled
+                .extend(self.kms.delivery(time_ns, delivery, sink)),
+            Kind::Commit(commit) => {
+                self.unread
+                    .end(commit.task.unwrap_or_default().pid, time_ns, sink);
+                let (processes, fences) = (&mut self.processes, &mut self.fences);
+                self.kms.commit(
+                    time_ns,
+                    commit,
+                    processes,
+                    fences,
+                    &mut self.compositors,
+                    sink,
+                );
+            }
+            Kind::Flip(flip) => {
+                self.unsettled
+                    .extend(self.kms.flip(time_ns, flip, &self.fences, sink))
+            }
+            Kind::CommitAbort(abort) => self.kms.abort(time_ns, abort.commit, sink),
+            Kind::Display(display) => self.kms.declare(time_ns, display, sink),
+            Kind::Input(_) => self.kms.input(time_ns),
+
+            Kind::Fence(fence) => self.fence(time_ns, fence, sink),
+            Kind::GpuJob(job) => sink(&Finding::GpuWork(self.fences.finish_job(
+                time_ns,
+                job,
+                &mut self.processes,
+            ))),
+
+            Kind::SurfaceCommit(commit) => self.surface_commit(time_ns, commit, sink),
+            Kind::CompositorRead(read) => {
+                let task = read.task.unwrap_or_default();
+                self.compositors.saw_serving(time_ns, &task);
+                self.unread.end(task.pid, time_ns, sink);
+                self.clients.read(time_ns, read.connection, task.pid);
+            }
+            Kind::FrameCallback(callback) => {
+                let task = callback.task.unwrap_or_default();
+                self.compositors.saw_serving(time_ns, &task);
+                self.unread.end(task.pid, time_ns, sink);
+                let display = self.kms.last_active_display();
+                self.clients
+                    .call_back(time_ns, callback.connection, callback.surface, display);
+            }
+            Kind::ClientWake(wake) => {
+                self.clients
+                    .wake(time_ns, wake.connection, &wake.task.unwrap_or_default())
+            }
+            Kind::BufferRelease(release) => {
+                self.clients
+                    .release(time_ns, release.connection, release.buffer)
+            }
+            Kind::Feedback(feedback) => self.clients.feedback(feedback, self.ignore_feedback),
+            Kind::InputDelivery(input) => self.clients.deliver_input(time_ns, input.connection),
+            Kind::Subsurface(subsurface) => self.clients.subsurface(time_ns, subsurface),
+            Kind::SurfaceGone(gone) => {
+                self.unread.doubt();
+                self.clients.destroy(time_ns, gone.connection, gone.surface);
+            }
+            Kind::ClientTrouble(trouble) => {
+                self.unread.doubt();
+                self.clients.interrupt(time_ns, trouble.connection);
+                self.report_trouble(trouble.pid, trouble.trouble(), trouble.count, sink);
+            }
+
+            Kind::Process(process) => self.processes.introduce(process),
+            Kind::ProcessExit(exit) => {
+                self.compositors.remove(exit.pid);
+                self.unread.end(exit.pid, time_ns, sink);
+                if let Some(process) = self.processes.exit(exit.pid) {
+                    sink(&Finding::ProcessExit {
+                        time_ns: unsigned_ns(time_ns),
+                        process,
+                    });
+                }
+            }
+            Kind::ThreadSample(sample) => {
+                self.unread.sample(time_ns, sample);
+                if matches!(
+                    sample.state(),
+                    ThreadState::Stopped | ThreadState::Uninterruptible
+                ) {
+                    self.processes
+                        .mark_stuck(sample.task.unwrap_or_default().pid, time_ns);
+                }
+            }
+
+            Kind::Coverage(coverage) => {
+                self.kms.cover(coverage);
+                sink(&Finding::Coverage(**coverage));
+            }
+            Kind::Warning(warning) => sink(&Finding::Warning(warning.text.clone())),
+            Kind::Loss(loss) => {
+                let end_ns = signed_ns(loss.until_ns).max(time_ns);
+                self.go_blind(end_ns);
+                let (start_ns, end_ns) = (unsigned_ns(time_ns), unsigned_ns(end_ns));
+                sink(&Finding::Loss {
+                    start_ns,
+                    end_ns,
+                    count: loss.count,
+                });
+            }
+            Kind::Suspend(suspend) => self.go_blind(signed_ns(suspend.until_ns).max(time_ns)),
+            Kind::Session(_) | Kind::Watermark(_) | Kind::InputRead(_) => {}
+        }
+    }
+
+    pub fn announce_queued(&mut self, commit: &QueuedCommit) {
+        self.clients
+            .announce_queued(commit.connection, commit.surface);
+    }
+
+    /// Does what the passing of time calls for, such as reporting a stall.
+    pub fn advance(&mut self, now_ns: i64, sink: &mut dyn FnMut(&Finding)) {
+        self.kms.check_stalls(now_ns, &self.fences, sink);
+        self.unread.check_stalls(now_ns, &self.kms, sink);
+        self.kms
+            .expire_deliveries(now_ns - SETTLE_NS, &mut self.unsettled, sink);
+        self.clients.forget_destroyed(self.settled_until_ns(now_ns));
+    }
+
+    /// Ends the trace: what is left of it can be settled.
+    pub fn finish(&mut self, sink: &mut dyn FnMut(&Finding)) {
+        self.kms
+            .expire_deliveries(i64::MAX, &mut self.unsettled, sink);
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.unsettled.len() > MAX_UNSETTLED
+    }
+
+    /// Every flip that completed before this time has been handed on.
+    pub fn settled_until_ns(&self, now_ns: i64) -> i64 {
+        self.unsettled
+            .front()
+            .map_or(now_ns - SETTLE_NS, |flip| flip.completed_ns)
+    }
+
+    /// The oldest flip, once nothing more will be learnt of it.
+    pub fn next_settled(&mut self, now_ns: i64) -> Option<Presentation> {
+        let flip = self.unsettled.front()?;
+        let age_ns = if self.is_overfull() {
+            i64::MAX
+        } else {
+            now_ns - flip.completed_ns
+        };
+        if age_ns < SETTLE_NS.max(flip.period_ns().unwrap_or(0).min(SETTLE_NS) * 3) {
+            return None;
+        }
+        let mut later = self.unsettled.iter().skip(1);
+        let next = later.find(|next| next.display.id == flip.display.id);
+        let next_commit = next.and_then(|next| next.commit.as_deref());
+        let next_clock = next_commit.and_then(|next| next.work.clock);
+        let linker = flip.commit.as_ref().and_then(|commit| {
+            let compositor_pid = commit.work.process.as_ref()?.pid;
+            let compositor = self.compositors.get(compositor_pid)?;
+            let (fences, ignore_feedback) = (&self.fences, self.ignore_feedback);
+            Some(Linker {
+                flip,
+                commit,
+                next_commit,
+                compositor_pid,
+                compositor,
+                fences,
+                ignore_feedback,
+            })
+        });
+        let surfaces = match linker {
+            Some(linker) if age_ns < FEEDBACK_NS && linker.awaits_feedback(&self.clients) => {
+                return None;
+            }
+            Some(linker) => linker.link(&mut self.clients),
+            None => Vec::new(),
+        };
+        let mut flip = Presentation {
+            surfaces,
+            ..self.unsettled.pop_front()?
+        };
+        if let Some(commit) = &mut flip.commit {
+            commit.next_clock = next_clock;
+        }
+        if let Some(commit) = &mut flip.commit
+            && let Some(compositor) = commit
+                .work
+                .process
+                .as_ref()
+                .and_then(|process| self.compositors.get(process.pid))
+        {
+            commit.latch_ns =
+                compositor.composition_start_ns(commit.composed_ns, commit.main_clock);
+            commit.main_clocks_around = compositor.clocks_around(commit.accepted_ns);
+        }
+        Some(flip)
+    }
+
+    fn go_blind(&mut self, until_ns: i64) {
+        self.kms.go_blind(until_ns);
+        self.unread.doubt();
+    }
+
+    fn surface_commit(
+        &mut self,
+        time_ns: i64,
+        commit: &event::SurfaceCommit,
+        sink: &mut dyn FnMut(&Finding),
+    ) {
+        let pid = commit.task.unwrap_or_default().pid;
+        if let Some(trouble) =
+            self.clients
+                .commit(time_ns, commit, &mut self.processes, &mut self.fences)
+        {
+            self.report_trouble(pid, trouble, 1, sink);
+        }
+        let connection = self.clients.connections.get(&commit.connection);
+        if let Some(reader) = connection.and_then(|connection| connection.compositor_pid)
+            && commit.attach() == Attach::Buffer
+            && !self.kms.is_blind(time_ns)
+            && !self.unread.is_waiting_for(reader)
+            && let Some(compositor) = self.compositors.get(reader)
+        {
+            self.unread.begin(
+                reader,
+                time_ns,
+                self.processes.get(pid),
+                compositor.last_clock(),
+            );
+        }
+    }
+
+    fn fence(&mut self, time_ns: i64, fence: &event::Fence, sink: &mut dyn FnMut(&Finding)) {
+        self.fences.signal(fence.fence, time_ns);
+        let created_ns = known_ns(fence.created_ns).filter(|_| !fence.auxiliary);
+        let work = created_ns.and_then(|created_ns| {
+            let process = self.processes.get(fence.pid)?;
+            Some(FenceWork {
+                process,
+                latency_ns: unsigned_ns(time_ns - created_ns),
+                failed: fence.failed,
+            })
+        });
+        sink(&Finding::Fence {
+            time_ns: unsigned_ns(time_ns),
+            work,
+        });
+    }
+
+    fn report_trouble(
+        &mut self,
+        pid: u32,
+        trouble: Trouble,
+        count: u64,
+        sink: &mut dyn FnMut(&Finding),
+    ) {
+        if let Some(process) = self.processes.get(pid) {
+            sink(&Finding::ClientTrouble {
+                process,
+                trouble,
+                count,
+            });
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Ties each surface's buffers to the flip that showed them.
+//!
+//! Presentation feedback settles it where there is any. Otherwise a buffer is shown by the first frame
+//! composed after the compositor read it, if its fences had signalled and its callback came.
+
+use super::facts::clients::Clients;
+use super::facts::compositors::Compositor;
+use super::facts::fences::Fences;
+use super::facts::records::{KmsCommit, Presentation, SurfaceFrame};
+use super::facts::surface::{Answer, Surface, Waiting};
+use super::tuning::{
+    COMPOSITIONS_TO_FLUSH, HIDDEN_NS, MOVED_NS, REPAINT_JITTER, SAME_FLIP_NS, SLACK, UNRELATED_NS,
+};
+use crate::model::Link;
+
+/// One flip by a compositor, some time after it completed.
+pub struct Linker<'a> {
+    pub flip: &'a Presentation,
+    pub commit: &'a KmsCommit,
+    /// The commit of the display's next flip, if that has come.
+    pub next_commit: Option<&'a KmsCommit>,
+    pub compositor_pid: u32,
+    pub compositor: &'a Compositor,
+    pub fences: &'a Fences,
+    pub ignore_feedback: bool,
+}
+
+impl Linker<'_> {
+    /// Whether feedback that may name this flip has yet to come.
+    pub fn awaits_feedback(&self, clients: &Clients) -> bool {
+        let connections = clients.connections.values();
+        let served =
+            connections.filter(|connection| connection.compositor_pid == Some(self.compositor_pid));
+        let mut waiting = served
+            .flat_map(|connection| connection.surfaces.values())
+            .flat_map(|surface| &surface.waiting);
+        !self.ignore_feedback
+            && self.compositor.compositions_after(self.flip.completed_ns) < COMPOSITIONS_TO_FLUSH
+            && waiting.any(|waiting| {
+                matches!(waiting.answer, Answer::Awaited { .. })
+                    && !waiting.passed_over
+                    && self.was_read(waiting)
+            })
+    }
+
+    pub fn link(&self, clients: &mut Clients) -> Vec<SurfaceFrame> {
+        let mut frames = Vec::new();
+        for (&connection_id, connection) in &mut clients.connections {
+            let served = connection.compositor_pid == Some(self.compositor_pid);
+            for (&surface_id, surface) in &mut connection.surfaces {
+                if surface.waiting.is_empty() {
+                    continue;
+                }
+                let shown = match self.reported(surface) {
+                    Some(position) => Some((position, Link::Reported)),
+                    None if served => self
+                        .inferred(surface)
+                        .map(|position| (position, Link::Inferred)),
+                    None => None,
+                };
+                let key = u64::from(connection_id) << 32 | u64::from(surface_id);
+                frames.extend(
+                    shown.and_then(|(position, link)| self.take(key, surface, position, link)),
+                );
+                self.let_hidden_go(surface);
+            }
+        }
+        frames
+    }
+
+    fn period_ns(&self) -> i64 {
+        self.flip.period_ns().unwrap_or(0)
+    }
+
+    fn compositor_moved_on(&self) -> bool {
+        self.compositor.compositions_after(self.flip.completed_ns) > 0
+    }
+
+    fn was_read(&self, waiting: &Waiting) -> bool {
+        waiting
+            .post
+            .read_ns
+            .is_some_and(|read_ns| read_ns <= self.commit.composed_ns)
+    }
+
+    fn reported(&self, surface: &mut Surface) -> Option<usize> {
+        let at_home = surface
+            .display()
+            .is_none_or(|display| display == self.flip.display.id);
+        let exact = self.presented_within(surface, SAME_FLIP_NS);
+        if exact.is_some() {
+            surface.place_on(self.flip.display.id);
+        }
+        // Some compositors report a time of their own making.
+        exact.or_else(|| {
+            self.presented_within(surface, self.period_ns() / 2)
+                .filter(|_| at_home)
+        })
+    }
+
+    fn presented_within(&self, surface: &Surface, tolerance_ns: i64) -> Option<usize> {
+        surface.waiting.iter().rposition(|waiting| {
+            matches!(waiting.answer, Answer::Presented { present_ns, .. }
+                if (present_ns - self.flip.present_ns).abs() <= tolerance_ns)
+        })
+    }
+
+    fn inferred(&self, surface: &mut Surface) -> Option<usize> {
+        let elsewhere = surface
+            .display()
+            .is_some_and(|display| display != self.flip.display.id);
+        let oldest_read_ns = surface.waiting.front()?.post.read_ns?;
+        if self.commit.cursor_only
+            || (elsewhere && self.commit.composed_ns - oldest_read_ns < MOVED_NS)
+        {
+            return None;
+        }
+        // A queued buffer lets none behind it pass.
+        let queued = surface
+            .waiting
+            .iter()
+            .position(|it| it.is_queued && !self.is_known_not_shown(it));
+        let eligible = surface
+            .waiting
+            .iter_mut()
+            .take(queued.map_or(usize::MAX, |position| position + 1));
+        for (position, waiting) in eligible.enumerate().rev() {
+            let is_for_next = surface.called_back_before_flip
+                && waiting.post.wants_callback
+                && self.next_calls_back(waiting);
+            if !self.was_read(waiting) || self.is_known_not_shown(waiting) || is_for_next {
+                continue;
+            }
+            if !self.is_acquired(waiting) {
+                waiting.late_acquire = true;
+            } else if self.is_withheld(waiting) {
+                waiting.passed_over = true;
+            } else {
+                if !waiting.post.wants_callback {
+                    surface.vote_for(self.flip.display.id);
+                }
+                return Some(position);
+            }
+        }
+        None
+    }
+
+    /// Whether it took the next composition to bring the callback. This flip then showed nothing new,
+    /// as when Weston flips only to learn the time of a vblank.
+    fn next_calls_back(&self, waiting: &Waiting) -> bool {
+        let times = self.next_commit.zip(waiting.callback_ns);
+        times.is_some_and(|(next, callback_ns)| {
+            next.composed_ns > self.flip.completed_ns
+                && (0..REPAINT_JITTER.ns(self.period_ns()))
+                    .contains(&(callback_ns - next.composed_ns))
+        })
+    }
+
+    fn is_known_not_shown(&self, waiting: &Waiting) -> bool {
+        match waiting.answer {
+            Answer::Discarded => true,
+            // A time that lies far ahead, or that no flip has matched, is on some other clock.
+            Answer::Presented { present_ns, .. } => {
+                (-self.period_ns()..HIDDEN_NS).contains(&(present_ns - self.flip.present_ns))
+            }
+            Answer::NotAsked | Answer::Awaited { .. } => false,
+        }
+    }
+
+    /// A compositor either waits for a buffer's fences, or its own frame does. One that calls back
+    /// before then has taken the buffer all the same.
+    fn is_acquired(&self, waiting: &Waiting) -> bool {
+        let ready_ns = self.fences.ready_ns(&waiting.fences);
+        let own_work = &self.commit.work;
+        let needed_ns = if own_work.fence.is_some() {
+            own_work.ready_ns
+        } else {
+            self.commit.composed_ns
+        };
+        // In a queue of frames, the callback for a later one comes before this one's flip.
+        let queued = self.commit.composed_ns < own_work.post_ns;
+        let answered_ns = if queued {
+            self.commit.composed_ns + SLACK.ns(self.period_ns())
+        } else {
+            self.flip.present_ns
+        };
+        ready_ns.is_some_and(|ready_ns| ready_ns <= needed_ns)
+            || waiting
+                .callback_ns
+                .is_some_and(|callback_ns| callback_ns <= answered_ns)
+    }
+
+    /// Whether the compositor went on without answering, as it does for a hidden surface.
+    fn is_withheld(&self, waiting: &Waiting) -> bool {
+        let awaits_feedback =
+            matches!(waiting.answer, Answer::Awaited { .. }) && !self.ignore_feedback;
+        if awaits_feedback && self.compositor_moved_on() {
+            return true;
+        }
+        if !waiting.post.wants_callback {
+            // A hidden window may go on posting, while its last request goes unanswered.
+            let is_ignored = |asked_ns: i64| self.commit.composed_ns - asked_ns > UNRELATED_NS;
+            return waiting.passed_over
+                || (waiting.callback_ns.is_none() && waiting.asked_ns.is_some_and(is_ignored));
+        }
+        let read_ns = waiting.post.read_ns.unwrap_or(0);
+        let unrelated = waiting.passed_over || self.commit.composed_ns - read_ns > UNRELATED_NS;
+        match waiting.callback_ns {
+            Some(callback_ns) => {
+                unrelated && callback_ns > self.flip.completed_ns + self.period_ns() / 2
+            }
+            None => unrelated || self.compositor.compositions_after(self.flip.completed_ns) >= 2,
+        }
+    }
+
+    fn take(
+        &self,
+        key: u64,
+        surface: &mut Surface,
+        position: usize,
+        link: Link,
+    ) -> Option<SurfaceFrame> {
+        let oldest = surface.waiting.front()?;
+        let was_hidden = surface
+            .waiting
+            .range(..=position)
+            .any(|waiting| waiting.passed_over);
+        let oldest_post_ns = oldest.post.work.post_ns;
+        let resolve = |mut waiting: Waiting| {
+            self.fences.resolve(
+                &waiting.fences,
+                self.flip.present_ns,
+                &mut waiting.post.work,
+            );
+            waiting
+        };
+        let older = surface.waiting.drain(..position).filter(|_| !was_hidden);
+        let dropped = older.map(|waiting| resolve(waiting).post).collect();
+        let shown = resolve(surface.waiting.pop_front()?);
+        surface.called_back_before_flip = shown
+            .callback_ns
+            .is_some_and(|callback_ns| callback_ns < self.flip.present_ns);
+        // Each frame up to the first one posted after the interruption starts afresh.
+        let interrupted = surface.interrupted_ns.is_some();
+        surface.interrupted_ns = surface
+            .interrupted_ns
+            .filter(|&time_ns| time_ns >= oldest_post_ns);
+        let is_partial = surface
+            .partial_until_ns
+            .is_some_and(|until_ns| oldest_post_ns <= until_ns);
+        let own_pid = shown.post.work.process.as_ref().map(|process| process.pid);
+        let on_plane = own_pid.is_some() && own_pid == self.commit.scanout_pid;
+        Some(SurfaceFrame {
+            surface: key,
+            dropped,
+            link: if on_plane && link == Link::Inferred {
+                Link::Scanout
+            } else {
+                link
+            },
+            resumes: was_hidden || interrupted || is_partial,
+            is_partial,
+            late_acquire: shown.late_acquire,
+            direct_scanout: on_plane
+                || matches!(
+                    shown.answer,
+                    Answer::Presented {
+                        zero_copy: true,
+                        ..
+                    }
+                ),
+            shown: shown.post,
+        })
+    }
+
+    fn let_hidden_go(&self, surface: &mut Surface) {
+        let expired_ns = self.flip.present_ns - HIDDEN_NS;
+        while let Some(oldest) = surface.waiting.front()
+            && oldest
+                .post
+                .read_ns
+                .is_some_and(|read_ns| read_ns < expired_ns)
+            && self.fences.pending(&oldest.fences).is_none()
+        {
+            surface.interrupted_ns = Some(oldest.post.work.post_ns);
+            surface.waiting.pop_front();
+        }
+    }
+}

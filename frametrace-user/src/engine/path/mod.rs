@@ -1,0 +1,230 @@
+//! The steps that lead from one frame to the next, and how long each took. It judges nothing.
+
+pub mod clocks;
+pub mod life;
+pub mod usual;
+pub mod walk;
+
+use self::clocks::Spent;
+use super::facts::records::{KmsCommit, Post, Presentation, SurfaceFrame, ThreadClock, Work};
+use super::tuning::{DECISIVE, PROMPT_START_NS, REPAINT_JITTER};
+use crate::model::Role;
+
+/// In the order in which a frame takes them. An app that drives KMS has no `AppFence` or `Pickup`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Until the producer has its frame callback, a free buffer, or the flip before.
+    Cue,
+    /// Until it posts.
+    Draw,
+    /// Until the fences of the buffer signal.
+    AppFence,
+    /// Until the compositor has composed a frame with it.
+    Pickup,
+    /// Until KMS accepts that.
+    Submit,
+    /// Until the fences of the commit signal.
+    CommitFence,
+    /// Until the committer, having lost its CPU, hands the commit to the kernel's worker.
+    Handover,
+    /// Until the flip.
+    Scanout,
+}
+
+/// Where a step begins and ends. It ends before it begins if the next did not wait for it.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    pub from_ns: i64,
+    pub to_ns: i64,
+}
+
+impl Segment {
+    pub fn duration_ns(self) -> i64 {
+        self.to_ns - self.from_ns
+    }
+}
+
+/// What the next frame needs to know of the one before.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub epoch: u64,
+    pub sequence: Option<u64>,
+    pub present_ns: i64,
+    pub completed_ns: i64,
+    pub post_ns: Option<i64>,
+    pub latch_ns: Option<i64>,
+    /// By [`Hand`].
+    clocks: [Option<ThreadClock>; 4],
+}
+
+/// The threads through which a frame passes.
+#[derive(Clone, Copy)]
+pub enum Hand {
+    Poster,
+    /// The one that serves clients, up to the end of composition.
+    Composer,
+    Committer,
+    /// The one that serves clients, up to the commit: a queued frame may wait for it too.
+    Server,
+}
+
+impl Hand {
+    const ALL: [Hand; 4] = [Hand::Poster, Hand::Composer, Hand::Committer, Hand::Server];
+}
+
+impl Mark {
+    pub fn new(flip: &Presentation, work: Option<&Work>) -> Self {
+        let commit = flip.commit.as_deref();
+        Self {
+            epoch: flip.epoch,
+            sequence: flip.sequence,
+            present_ns: flip.present_ns,
+            completed_ns: flip.completed_ns,
+            post_ns: work.map(|work| work.post_ns),
+            latch_ns: commit.map(|commit| commit.latch_ns),
+            clocks: [
+                work.and_then(|work| work.clock),
+                commit.and_then(|commit| commit.main_clock),
+                commit.and_then(|commit| commit.work.clock),
+                commit.and_then(|commit| commit.main_clocks_around[0]),
+            ],
+        }
+    }
+}
+
+/// One display frame or, with a `surface`, one surface frame.
+#[derive(Clone, Copy)]
+pub struct Path<'a> {
+    pub flip: &'a Presentation,
+    pub commit: &'a KmsCommit,
+    pub surface: Option<&'a SurfaceFrame>,
+    pub previous: Option<&'a Mark>,
+}
+
+impl<'a> Path<'a> {
+    pub fn offer(&self) -> Option<&'a Post> {
+        self.surface.map(SurfaceFrame::first_offer)
+    }
+
+    /// The producer's part.
+    pub fn work(&self) -> &'a Work {
+        self.offer().map_or(&self.commit.work, |offer| &offer.work)
+    }
+
+    pub fn role(&self) -> Role {
+        self.surface.map_or(self.commit.role, |_| Role::App)
+    }
+
+    /// The thread whose lateness is the producer's.
+    pub fn producer(&self) -> Hand {
+        self.surface.map_or(Hand::Composer, |_| Hand::Poster)
+    }
+
+    pub fn period_ns(&self) -> i64 {
+        self.flip.period_ns().unwrap_or(0)
+    }
+
+    /// Each step begins where the one before it ends, and the first at the present before.
+    pub fn segment(&self, step: Step) -> Segment {
+        let before = match step {
+            Step::Cue => None,
+            Step::Draw => Some(Step::Cue),
+            Step::AppFence => Some(Step::Draw),
+            Step::Pickup => Some(Step::AppFence),
+            Step::Submit => Some(Step::Pickup),
+            Step::CommitFence => Some(Step::Submit),
+            Step::Handover => Some(Step::CommitFence),
+            Step::Scanout => Some(Step::Handover),
+        };
+        let to_ns = self.end_ns(step);
+        let origin_ns = || self.previous.map_or(to_ns, |previous| previous.present_ns);
+        let from_ns = before.map_or_else(origin_ns, |before| self.end_ns(before));
+        Segment { from_ns, to_ns }
+    }
+
+    pub fn end_ns(&self, step: Step) -> i64 {
+        let (commit, work) = (self.commit, self.work());
+        match (step, self.offer()) {
+            (Step::Cue, Some(offer)) => {
+                let previous_post_ns = self.previous.and_then(|previous| previous.post_ns);
+                offer.gate_ns.or(previous_post_ns).unwrap_or(work.post_ns)
+            }
+            (Step::Cue, None) => self.previous.map_or(work.post_ns, |it| it.completed_ns),
+            (Step::Draw, _) | (Step::AppFence | Step::Pickup, None) => work.post_ns,
+            (Step::AppFence, Some(_)) => work.ready_ns,
+            (Step::Pickup, Some(_)) if commit.composed_ns < commit.work.post_ns => {
+                commit.composed_ns
+            }
+            (Step::Pickup | Step::Submit, _) => commit.accepted_ns,
+            (Step::CommitFence, _) => commit.work.ready_ns.max(commit.accepted_ns),
+            (Step::Handover, _) => {
+                let ready_ns = self.end_ns(Step::CommitFence);
+                self.starved_start_ns(ready_ns).unwrap_or(ready_ns)
+            }
+            (Step::Scanout, _) => self.flip.present_ns,
+        }
+    }
+
+    /// When the kernel's worker began, if the committer's wait for a CPU accounts for its delay.
+    fn starved_start_ns(&self, ready_ns: i64) -> Option<i64> {
+        let started_ns = self
+            .commit
+            .started_ns
+            .filter(|it| it - ready_ns >= PROMPT_START_NS)?;
+        let spent = Spent::between(self.commit.work.clock, self.commit.next_clock, 0)?;
+        let delay_ns = started_ns - ready_ns;
+        (spent.runqueue_ns >= delay_ns - delay_ns / 4).then_some(started_ns)
+    }
+
+    /// From the post until the compositor read it.
+    pub fn unread_ns(&self) -> i64 {
+        let read_ns = self.offer().and_then(|offer| offer.read_ns);
+        read_ns.map_or(0, |read_ns| read_ns - self.work().post_ns)
+    }
+
+    /// The part of `Pickup` in which the display had room for another frame. Waiting behind a flip
+    /// that was itself late is not a second fault.
+    pub fn unused_ns(&self) -> i64 {
+        let pickup = self.segment(Step::Pickup);
+        let lead_ns = DECISIVE.ns(self.period_ns()) + self.segment(Step::Submit).duration_ns();
+        let free_ns = self
+            .previous
+            .map_or(0, |previous| previous.present_ns - lead_ns);
+        (pickup.to_ns - pickup.from_ns.max(free_ns)).max(0)
+    }
+
+    /// Whether the compositor was still at work on this frame when the vsync before went by.
+    pub fn composition_overran(&self) -> bool {
+        let period_ns = self.period_ns();
+        let passed_ns = self.flip.present_ns - period_ns - REPAINT_JITTER.ns(period_ns);
+        let work = &self.commit.work;
+        let done_ns = work
+            .fence
+            .as_ref()
+            .map_or(self.end_ns(Step::Pickup), |_| work.ready_ns);
+        self.commit.latch_ns < passed_ns && done_ns > passed_ns
+    }
+
+    pub fn clock(&self, hand: Hand) -> Option<ThreadClock> {
+        let [before, after] = self.commit.main_clocks_around;
+        match hand {
+            Hand::Poster => self.work().clock,
+            Hand::Composer => self.commit.main_clock,
+            Hand::Committer => self.commit.work.clock,
+            Hand::Server => after.or(before),
+        }
+    }
+
+    /// What a thread's clocks say of the time since the frame before.
+    pub fn spent(&self, hand: Hand) -> Option<Spent> {
+        let cue_ns = match (hand, self.surface) {
+            (Hand::Poster, _) | (_, None) => self.end_ns(Step::Cue),
+            _ => 0,
+        };
+        Spent::between(
+            self.previous?.clocks[hand as usize],
+            self.clock(hand),
+            cue_ns,
+        )
+    }
+}

@@ -1,0 +1,148 @@
+//! Follows a thread's sleeps to the threads that ended them, and asks what those did meanwhile.
+
+use super::Segment;
+use crate::engine::facts::journals::{Journal, Wait};
+use crate::engine::tuning::{BREATH_NS, MAX_HOPS};
+use crate::entry::detail::Sleep;
+
+/// A walk that would take more pieces than this stops following wakers.
+const MAX_PIECES: usize = 1 << 14;
+
+#[derive(Clone, Copy, Debug)]
+pub enum State {
+    Running,
+    Runnable { cpu: u32 },
+    Asleep(Wait),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Hop {
+    pub tid: u32,
+    pub state: State,
+}
+
+impl Hop {
+    pub fn sleep(&self) -> Option<Sleep> {
+        match self.state {
+            State::Asleep(wait) => Some(wait.sleep),
+            _ => None,
+        }
+    }
+
+    /// Whether it would have gone on if it could.
+    pub fn is_unwilling(&self) -> bool {
+        use Sleep::{Disk, Memory, Stopped, Throttled, Uninterruptible};
+        matches!(
+            self.sleep(),
+            None | Some(Disk | Memory | Stopped | Throttled | Uninterruptible)
+        )
+    }
+}
+
+/// A stretch in which each hop waited for the next, and the last for nobody who can be followed.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub span: Segment,
+    /// Never empty.
+    pub hops: Vec<Hop>,
+}
+
+impl Piece {
+    pub fn leaf(&self) -> Hop {
+        self.hops[self.hops.len() - 1]
+    }
+
+    /// How much of it lies in `span`.
+    pub fn overlap_ns(&self, span: Segment) -> i64 {
+        (self.span.to_ns.min(span.to_ns) - self.span.from_ns.max(span.from_ns)).max(0)
+    }
+}
+
+/// The pieces that tile `span`, as far as the journal reaches, for a thread that ran at its end.
+pub fn pieces(journal: &Journal, tid: u32, span: Segment) -> Vec<Piece> {
+    let mut walk = Walk {
+        journal,
+        waiters: Vec::new(),
+        pieces: Vec::new(),
+    };
+    walk.thread(tid, span.from_ns.max(journal.from_ns), span.to_ns);
+    walk.pieces
+}
+
+struct Walk<'a> {
+    journal: &'a Journal,
+    waiters: Vec<Hop>,
+    pieces: Vec<Piece>,
+}
+
+impl Walk<'_> {
+    fn thread(&mut self, tid: u32, from_ns: i64, to_ns: i64) {
+        let mut reached_ns = from_ns;
+        for wait in self.journal.waits(tid, from_ns, to_ns) {
+            let [start_ns, woken_ns, end_ns] =
+                [wait.start_ns, wait.woken_ns, wait.end_ns].map(|it| it.max(from_ns).min(to_ns));
+            self.piece(tid, State::Running, reached_ns, start_ns);
+            if self.can_follow(wait) && start_ns < woken_ns {
+                self.waiters.push(Hop {
+                    tid,
+                    state: State::Asleep(*wait),
+                });
+                self.thread(wait.waker, start_ns, woken_ns);
+                self.waiters.pop();
+            } else {
+                self.piece(tid, State::Asleep(*wait), start_ns, woken_ns);
+            }
+            self.piece(tid, State::Runnable { cpu: wait.cpu }, woken_ns, end_ns);
+            reached_ns = end_ns;
+        }
+        self.piece(tid, State::Running, reached_ns, to_ns);
+    }
+
+    /// Whoever ends a stop or completes a read did not cause it.
+    fn can_follow(&self, wait: &Wait) -> bool {
+        use Sleep::{Disk, Memory, Stopped, Timer};
+        !matches!(wait.sleep, Disk | Memory | Stopped | Timer)
+            && self.waiters.len() < MAX_HOPS
+            && self.pieces.len() < MAX_PIECES
+            && self.journal.actor(wait.waker).is_some()
+    }
+
+    fn piece(&mut self, tid: u32, state: State, from_ns: i64, to_ns: i64) {
+        if from_ns < to_ns {
+            let hops = [&self.waiters[..], &[Hop { tid, state }]].concat();
+            self.pieces.push(Piece {
+                span: Segment { from_ns, to_ns },
+                hops,
+            });
+        }
+    }
+}
+
+/// The stretches, in time order, in which a thread took no rest of its own choosing. The first
+/// begins where the journal does if the thread was at work before that.
+pub fn spells(journal: &Journal, tid: u32) -> Vec<Segment> {
+    let Some(thread) = journal.threads.get(&tid) else {
+        return Vec::new();
+    };
+    let rests = thread.waits.iter().filter(|wait| {
+        let hop = Hop {
+            tid,
+            state: State::Asleep(**wait),
+        };
+        !hop.is_unwilling() && wait.woken_ns - wait.start_ns > BREATH_NS
+    });
+    let (mut spells, mut from_ns) = (Vec::new(), journal.from_ns);
+    for rest in rests {
+        spells.push(Segment {
+            from_ns,
+            to_ns: rest.start_ns,
+        });
+        from_ns = rest.woken_ns;
+    }
+    spells.push(Segment {
+        from_ns,
+        to_ns: thread.seen_until_ns,
+    });
+    spells.retain(|spell| spell.duration_ns() > 0);
+    spells
+}

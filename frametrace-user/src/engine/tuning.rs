@@ -1,0 +1,91 @@
+//! The thresholds of `link`, `pace`, `path` and `blame`, each with its reason. The shapes that make
+//! a rhythm are with the cadence code, and each table's bound is with its table.
+
+const MILLISECOND_NS: i64 = 1_000_000;
+const SECOND_NS: i64 = 1000 * MILLISECOND_NS;
+
+/// A part of a refresh period.
+#[derive(Clone, Copy)]
+pub struct Periods(i64, i64);
+
+impl Periods {
+    pub fn ns(self, period_ns: i64) -> i64 {
+        period_ns * self.0 / self.1
+    }
+}
+
+// How long verdicts wait.
+
+/// For a flip's callbacks and feedback.
+pub const SETTLE_NS: i64 = 50 * MILLISECOND_NS;
+/// The same when feedback is owed and the compositor has not been heard from since.
+pub const FEEDBACK_NS: i64 = 1500 * MILLISECOND_NS;
+/// For the frames that follow, which tell a hitch from a pause or a new rate.
+pub const LOOKAHEAD_NS: i64 = 700 * MILLISECOND_NS;
+/// The same when the old pace has not come back by then: chance fits a rate to a short bad patch.
+pub const NEW_RATE_LOOKAHEAD_NS: i64 = 2500 * MILLISECOND_NS;
+/// The same for a gap that only its recurrence can settle: two more of a stall every 7 s.
+pub const RECURRENCE_LOOKAHEAD_NS: i64 = 15 * SECOND_NS;
+/// For the stacks of a hitch, whose symbols may have to be read from disk.
+pub const STACK_WAIT_NS: i64 = 2 * SECOND_NS;
+
+// Which flip showed a buffer.
+
+/// Feedback carries the kernel's time, cut to microseconds.
+pub const SAME_FLIP_NS: i64 = 5_000;
+/// A buffer that has had no answer for this long is on a hidden surface, and is let go.
+pub const HIDDEN_NS: i64 = 2 * SECOND_NS;
+/// A flip this long after a read is not the compositor's answer to it, unless it calls back.
+pub const UNRELATED_NS: i64 = 100 * MILLISECOND_NS;
+/// A surface follows a display that flips while its own has kept it waiting for this long.
+pub const MOVED_NS: i64 = 250 * MILLISECOND_NS;
+/// A compositor may commit again, on two displays, before it writes out the feedback that it has
+/// queued. By its third commit it has answered.
+pub const COMPOSITIONS_TO_FLUSH: usize = 3;
+
+// Whether a frame was wanted.
+
+/// Updates slower than eight a second, such as a blinking cursor's, are not animation.
+pub const SLOWEST_CADENCE_NS: i64 = 125 * MILLISECOND_NS;
+/// Keys repeat more slowly than 48 times a second.
+pub const FULL_RATE_NS: i64 = 21 * MILLISECOND_NS;
+/// Animation that lasts this long is no movement of a pointer.
+pub const UNBROKEN_NS: i64 = 2 * SECOND_NS;
+/// Two gaps alike may be chance.
+pub const RECURRENCES: usize = 3;
+/// A frame this soon after input is the answer to it.
+pub const PROMPT_ANSWER_NS: i64 = 50 * MILLISECOND_NS;
+/// A hitch this few frames after an idle gap may be a GPU or a CPU coming up to speed.
+pub const WAKING_FRAMES: u32 = 8;
+/// A rate promised for every app leaves out surfaces this slow: clocks, panels and wallpapers.
+pub const STATIC_SURFACE_NS: i64 = 30 * SECOND_NS;
+/// The frames that an app or a GPU may have on their way at once.
+pub const PIPELINE_FRAMES: i64 = 4;
+
+// What is more than usual.
+
+/// Two times this close are the same moment.
+pub const INSTANT: Periods = Periods(1, 16);
+/// How far a compositor's repaint wanders when all is well.
+pub const REPAINT_JITTER: Periods = Periods(1, 8);
+/// A step that overruns by less has held nothing up.
+pub const SLACK: Periods = Periods(1, 4);
+/// Where a step takes this long, it is what the frame was waiting for.
+pub const DECISIVE: Periods = Periods(1, 2);
+/// A buffer that just misses one repaint waits a whole period for the next.
+pub const REPAINT_WAIT: Periods = Periods(11, 10);
+/// Compositors queue frames for, and answer requests within, this long.
+pub const QUEUE_DEPTH: Periods = Periods(2, 1);
+/// A commit's work starts within microseconds, unless it is kept from the CPU.
+pub const PROMPT_START_NS: i64 = MILLISECOND_NS;
+/// A thread's clocks grow by this much from frame to frame for no reason.
+pub const CLOCK_NOISE_NS: i64 = MILLISECOND_NS;
+/// The CPU clock lags by a tick, at the 250 Hz that most distributions choose.
+pub const TICK_NS: i64 = 4 * MILLISECOND_NS;
+
+// The walk along waits.
+
+/// Past this many waits, the holder counts as one that cannot be followed.
+pub const MAX_HOPS: usize = 8;
+/// A sleep this short does not end a spell of work: it is a lock or a page fault.
+pub const BREATH_NS: i64 = 3 * MILLISECOND_NS;
