@@ -4,7 +4,7 @@ use frametrace::entry::Entry;
 use frametrace::entry::detail::{Journal, Kind, Sleep, Wait};
 use frametrace::source::ftrace::Reader;
 
-use crate::shapes::{Animation, MS};
+use crate::shapes::{Animation, MS, judged};
 use crate::{only, read, warnings};
 
 /// Name, thread, process and CPU.
@@ -181,4 +181,36 @@ fn switches_without_wakes_say_what_is_missing() {
     let text = kiosk(Tool::Kernel, Fault::Spin).replace("sched_waking", "other");
     assert!(warnings(&read(&text))[0].contains("sched_waking"));
     assert_eq!(journals(&text), []);
+}
+
+#[test]
+fn the_report_follows_the_chain_to_its_root() {
+    for tool in [Tool::Kernel, Tool::TraceCmd] {
+        for (fault, kind, threads) in [
+            (Fault::Spin, "cpu", &[RENDER][..]),
+            (Fault::Service, "cpu", &[RENDER, SCANNER]),
+            (Fault::Hog, "hog", &[RENDER, HOG]),
+            (Fault::Timer, "unknown", &[]),
+        ] {
+            let (report, _) = judged(kiosk(tool, fault));
+            let [hitch] = &report["hitches"].as_array().unwrap()[..] else {
+                panic!("not one hitch: {tool:?} {fault:?}");
+            };
+            let chain = hitch["chain"].as_array().unwrap().iter();
+            let chain: Vec<_> = chain.map(|link| link["thread"].as_str().unwrap()).collect();
+            let expected: Vec<_> = threads.iter().map(|thread| thread.0).collect();
+            assert_eq!(
+                (hitch["root_cause"]["kind"].as_str(), chain),
+                (Some(kind), expected),
+                "{tool:?} {fault:?}"
+            );
+        }
+    }
+    let (report, _) = judged(kiosk(Tool::Kernel, Fault::Service));
+    let root = &report["hitches"][0]["root_cause"];
+    assert!(root["process"] == "fonts" && root["pid"] == 700, "{root}");
+    assert!(
+        (45.0..=51.0).contains(&root["ms"].as_f64().unwrap()),
+        "{root}"
+    );
 }

@@ -246,3 +246,33 @@ fn a_trace_that_lacks_half_of_the_story_says_what_to_record() {
         assert!(warnings(&events)[0].contains(advice), "{event}");
     }
 }
+
+#[test]
+fn five_thousand_processes_keep_their_names_and_are_counted_once() {
+    let mut lines = Lines::default();
+    for turn in 0..15_000 {
+        let (pid, time_ns) = (1000 + turn % 5000, (9000 + turn) * MS);
+        let fence = format!("driver=vgem timeline=a context={pid} seqno={turn}");
+        lines.add(
+            time_ns,
+            0,
+            &format!("job{pid}-{pid} ({pid})"),
+            &format!("dma_fence_init: {fence}"),
+        );
+        lines.interrupt(time_ns + MS / 2, &format!("dma_fence_signaled: {fence}"));
+    }
+    let (report, _) = judged(lines.text());
+    let processes = report["processes"].as_array().unwrap();
+    assert!(
+        processes
+            .iter()
+            .all(|it| it["name"] == format!("job{}", it["pid"]))
+    );
+    assert_eq!(processes[0]["fences"], 3);
+    let left_out = format!("the {} quietest are left out", 5000 - processes.len());
+    assert!(
+        report["warnings"].to_string().contains(&left_out),
+        "{}",
+        report["warnings"]
+    );
+}

@@ -7,6 +7,8 @@ use frametrace::source::recording::Writer;
 
 pub const PERIOD_NS: u64 = 16_666_667;
 pub const DISPLAY: &str = r#"display="card0/DP-1""#;
+/// The date when its own clock was at zero.
+pub const BOOTED_UNIX_NS: u64 = 1_700_000_000_000_000_000;
 const DISPLAY_ID: u32 = 256;
 const COMPOSITOR: u32 = 10;
 const MILLISECOND_NS: u64 = 1_000_000;
@@ -43,6 +45,7 @@ impl<W: Write> Device<W> {
         };
         let session = Session {
             kernel_release: "6.12.0-made-up".into(),
+            started_unix_ns: BOOTED_UNIX_NS + device.now_ns(),
             ..Default::default()
         };
         let coverage = Coverage {

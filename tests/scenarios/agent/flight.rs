@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rustix::process::Signal;
 
-use super::device::{DISPLAY, Fault};
+use super::device::{BOOTED_UNIX_NS, DISPLAY, Fault};
 use super::running::{Agent, report_on, wait_until};
 
 fn start(settings: &str) -> Agent {
@@ -49,6 +49,8 @@ fn a_long_hitch_saves_the_last_thirty_seconds_within_the_rate_limit() {
         let report = report_on(path);
         let seconds = report["duration_seconds"].as_f64().unwrap();
         assert!((29.5..31.5).contains(&seconds), "{seconds}");
+        let start_ns = report["start_ns"].as_u64().unwrap();
+        assert_eq!(report["started_unix_ns"], BOOTED_UNIX_NS + start_ns);
         assert_eq!(report["warnings"], serde_json::json!(["no BTF"]));
         let [hitch] = &report["hitches"].as_array().unwrap()[..] else {
             panic!("{report}");
