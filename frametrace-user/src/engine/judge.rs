@@ -156,6 +156,8 @@ impl Judge {
         let (mut verdict, mut pause) = (Verdict::default(), None);
         // With a little over, since 15 refreshes at 60 Hz never come to exactly 250 ms.
         let idle_gap_ns = signed_ns(self.options.idle_gap_ns) + 1_000_000;
+        let display = self.displays.get(&flip.display.id);
+        let flip_before = display.and_then(|display| display.last_flip);
         if !frame.cursor_only {
             let setting = self.setting(
                 flip,
@@ -168,6 +170,7 @@ impl Judge {
                 journals: &self.journals,
                 setting: setting.as_ref(),
                 idle_gap_ns,
+                flip_before,
             };
             verdict = self
                 .displays
@@ -208,6 +211,7 @@ impl Judge {
                 journals: &self.journals,
                 setting,
                 idle_gap_ns,
+                flip_before,
             };
             let producer = self.surfaces.entry(surface.surface).or_default();
             let own = producer.judge(

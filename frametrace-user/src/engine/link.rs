@@ -4,7 +4,7 @@
 //! composed after the compositor read it, if its fences had signalled and its callback came.
 
 use super::facts::clients::Clients;
-use super::facts::compositors::Compositor;
+use super::facts::compositors::{Compositor, Compositors};
 use super::facts::fences::Fences;
 use super::facts::records::{KmsCommit, Presentation, SurfaceFrame};
 use super::facts::surface::{Answer, Surface, Waiting};
@@ -22,6 +22,7 @@ pub struct Linker<'a> {
     pub compositor_pid: u32,
     pub compositor: &'a Compositor,
     pub fences: &'a Fences,
+    pub compositors: &'a Compositors,
     pub ignore_feedback: bool,
 }
 
@@ -47,17 +48,24 @@ impl Linker<'_> {
         let mut frames = Vec::new();
         for (&connection_id, connection) in &mut clients.connections {
             let served = connection.compositor_pid == Some(self.compositor_pid);
+            // Two compositors may flip at the same instant. A nested one flips nothing itself.
+            let is_rivals = !served
+                && connection
+                    .compositor_pid
+                    .and_then(|pid| self.compositors.get(pid))
+                    .is_some_and(|server| server.compositions_after(0) > 0);
             for (&surface_id, surface) in &mut connection.surfaces {
                 if surface.waiting.is_empty() {
                     continue;
                 }
-                let shown = match self.reported(surface) {
-                    Some(position) => Some((position, Link::Reported)),
-                    None if served => self
-                        .inferred(surface)
-                        .map(|position| (position, Link::Inferred)),
-                    None => None,
+                let shown = match is_rivals {
+                    true => None,
+                    false => self
+                        .reported(surface)
+                        .map(|position| (position, Link::Reported)),
                 };
+                let inferred = || Some((self.inferred(surface)?, Link::Inferred));
+                let shown = shown.or_else(|| served.then(inferred).flatten());
                 let key = u64::from(connection_id) << 32 | u64::from(surface_id);
                 frames.extend(
                     shown.and_then(|(position, link)| self.take(key, surface, position, link)),

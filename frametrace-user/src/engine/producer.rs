@@ -33,6 +33,8 @@ pub struct Context<'a> {
     /// `None` if the frame cannot be judged.
     pub setting: Option<&'a Setting>,
     pub idle_gap_ns: i64,
+    /// The display's frame before, from its composition to its flip.
+    pub flip_before: Option<Segment>,
 }
 
 #[derive(Default)]
@@ -59,9 +61,11 @@ pub struct Producer {
     latch: Latch,
     /// The present times of its last few frames, in whatever epoch, newest first.
     presents_ns: [i64; 4],
-    /// A bit for each of a surface's posts that asked for no callback, the newest lowest.
+    /// A bit for each of a surface's posts that left no callback to wait for, the newest lowest.
     silent_posts: u32,
     showed_surfaces: bool,
+    /// A display's last frame, from its composition to its flip.
+    pub last_flip: Option<Segment>,
 }
 
 impl Lateness {
@@ -151,6 +155,7 @@ impl Producer {
             },
             period_ns: flip.period_ns().unwrap_or(FULL_RATE_NS),
             tail: tail.or(verdict.tail.as_ref()),
+            flip_before: context.flip_before,
         });
         let (gap, mut lateness) = self.judge_gap(&turn, case.as_ref(), context);
         lateness.take_if(|lateness| clients_decide && lateness.delay.waiter == Waiter::Nobody);
@@ -180,11 +185,15 @@ impl Producer {
         }
         self.presents_ns.rotate_right(1);
         self.presents_ns[0] = flip.present_ns;
+        self.last_flip = flip.commit.as_ref().map(|commit| Segment {
+            from_ns: commit.composed_ns,
+            to_ns: flip.present_ns,
+        });
         for post in surface
             .iter()
             .flat_map(|it| it.dropped.iter().chain([&it.shown]))
         {
-            self.silent_posts = self.silent_posts << 1 | u32::from(!post.wants_callback);
+            self.silent_posts = self.silent_posts << 1 | u32::from(!post.awaits_callback);
         }
         // The part of a gap that a hitch accounts for is no longer in doubt.
         let is_explained =
@@ -251,6 +260,7 @@ impl Producer {
             journals: context.journals,
             period_ns: setting.period_ns,
             tail: None,
+            flip_before: None,
         };
         // A display that wakes up, or is repeating a frame at a variable rate, needs a refresh.
         case.tail(
@@ -271,6 +281,9 @@ impl Producer {
             conduct: delay.conduct,
             excess_ns: delay.excess_ns,
             signed_off: self.silent_posts & ((2 << ASKING_POSTS) - 1) == 1,
+            kept_asking: case
+                .and_then(|case| case.path.offer())
+                .is_some_and(|offer| offer.empty_requests.saturating_mul(2) >= turn.beat.hold),
             input_and_post_ns: case.and_then(|case| {
                 Some((case.path.work().first_input_ns?, case.path.work().post_ns))
             }),

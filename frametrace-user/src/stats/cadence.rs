@@ -67,15 +67,20 @@ impl Rhythm {
             (Some(one), Some(other)) => one.abs_diff(other) as f64 <= one as f64 * SAME_RATE,
             (one, other) => one == other,
         };
-        (self.kind, self.hold) == (other.kind, other.hold) && same_rate
+        // A variable panel at a steady rate looks like a fixed one, until the rate changes.
+        let shape = |rhythm: &Self| match (rhythm.kind, rhythm.hold) {
+            (CadenceKind::Steady, 1) => (CadenceKind::Variable, 0),
+            shape => shape,
+        };
+        shape(self) == shape(other) && same_rate
     }
 }
 
 impl Cadences {
     pub fn add(&mut self, frame: &Frame) {
         let rhythm = Rhythm::of(frame);
-        let mut tallies = self.tallies.iter();
-        let known = tallies.position(|tally| tally.rhythm.is_like(&rhythm));
+        let alike = (0..self.tallies.len()).filter(|&at| self.tallies[at].rhythm.is_like(&rhythm));
+        let known = alike.max_by_key(|&at| self.tallies[at].frames);
         let index = known.unwrap_or_else(|| {
             self.tallies.sort_by_key(|tally| !tally.frames);
             self.tallies.truncate(MOST_CADENCES - 1);

@@ -7,8 +7,8 @@ use super::report::{Findings, Hitch};
 
 /// A frame is shown some refreshes after it is posted.
 const PIPELINE_NS: u64 = 100_000_000;
-/// Posts are not aligned with refreshes, at either end of a gap.
-const LENGTH_TOLERANCE_NS: u64 = PERIOD_NS * 3 / 2;
+/// The truth has the times of posts, and each is shown up to two refreshes later.
+const LENGTH_TOLERANCE_NS: u64 = 2 * PERIOD_NS;
 
 fn follows(hitch: &Hitch, span: &Span) -> bool {
     (*span.start()..=span.end() + PIPELINE_NS).contains(&hitch.report.present_ns)

@@ -107,7 +107,9 @@ impl<'a> App<'a> {
         let awaits_reply = outsider.is_some_and(|it| self.was_called(it.tid, last.tid, &wait));
         match wait.sleep {
             _ if awaits_reply && piece.leaf().is_unwilling() => Occupation::HeldUp,
-            Sleep::EventLoop if is_feeder || poster_rests => Occupation::Resting,
+            Sleep::EventLoop if is_feeder || poster_rests || self.is_at_home(&last) => {
+                Occupation::Resting
+            }
             Sleep::Timer if poster_rests && is_feeder && self.is_away(&last) => Occupation::Unclear,
             _ if poster_rests => Occupation::Resting,
             Sleep::EventLoop | Sleep::Unknown => Occupation::Unclear,
@@ -140,7 +142,7 @@ impl<'a> App<'a> {
     }
 
     /// A thread's home is where it slept longest between punctual frames.
-    fn is_away(&self, hop: &Hop) -> bool {
+    fn is_at_home(&self, hop: &Hop) -> bool {
         let State::Asleep(sleep) = hop.state else {
             return false;
         };
@@ -149,8 +151,12 @@ impl<'a> App<'a> {
         let mut homes = self
             .lead_in(hop.tid)
             .filter(|wait| asleep_ns(wait) * 2 >= longest_ns);
-        self.lead_in_until_ns >= self.journal.from_ns
-            && !homes.any(|home| (home.site, home.sleep) == (sleep.site, sleep.sleep))
+        homes.any(|home| (home.site, home.sleep) == (sleep.site, sleep.sleep))
+    }
+
+    fn is_away(&self, hop: &Hop) -> bool {
+        let knows_home = self.lead_in_until_ns >= self.journal.from_ns;
+        knows_home && hop.sleep().is_some() && !self.is_at_home(hop)
     }
 
     fn lead_in(&self, tid: u32) -> impl Iterator<Item = &'a Wait> + use<'a> {

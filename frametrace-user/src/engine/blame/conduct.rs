@@ -9,6 +9,7 @@ use crate::engine::path::clocks::Spent;
 use crate::engine::path::walk::{self, Piece};
 use crate::engine::path::{Hand, Path, Segment, Step};
 use crate::engine::tuning::{DECISIVE, PIPELINE_FRAMES, QUEUE_DEPTH};
+use crate::model::Role;
 
 /// A producer's time from one post to the next, less its sleep before the cue.
 struct Account<'a> {
@@ -33,12 +34,10 @@ impl<'a> Account<'a> {
             from_ns: path.previous?.post_ns?,
             to_ns: post_ns,
         };
-        let app = App::new(
-            journal,
-            tid,
-            compositor.map(|clock| clock.tid),
-            span.from_ns,
-        );
+        let app = match path.role() {
+            Role::App => App::new(journal, tid, compositor.map(|it| it.tid), span.from_ns),
+            Role::Compositor => App::alone(journal, tid, span.from_ns),
+        };
         let cue_ns = path.end_ns(Step::Cue);
         let mut pieces = walk::pieces(journal, tid, span);
         for piece in pieces.iter_mut().filter(|piece| !app.is_held_up(piece)) {

@@ -46,6 +46,8 @@ pub struct Case<'a> {
     pub period_ns: i64,
     /// What held the flip up once it was committed, which all of its frames share.
     pub tail: Option<&'a Delay>,
+    /// The display's frame before, from its composition to its flip.
+    pub flip_before: Option<Segment>,
 }
 
 impl Delay {

@@ -1,7 +1,7 @@
 //! How much longer than usual each step took. Waiting for a late step is nobody's fault.
 
 use super::Case;
-use crate::engine::path::Step;
+use crate::engine::path::{Segment, Step};
 use crate::engine::tuning::{DECISIVE, INSTANT, QUEUE_DEPTH, REPAINT_JITTER, REPAINT_WAIT, SLACK};
 
 #[derive(Default)]
@@ -45,7 +45,11 @@ pub fn measure(case: &Case, expected_ns: i64) -> Overruns {
         };
     }
     let mut overruns = of_compositor(case);
-    overruns.cue_ns = late_cue_ns(case);
+    // A late cue costs nothing to an app that kept its pace, as one on its own timer does.
+    let slip_ns = path.previous.and_then(|previous| {
+        Some(post_ns - previous.post_ns? - (expected_ns - previous.present_ns))
+    });
+    overruns.cue_ns = late_cue_ns(case).min(slip_ns.map_or(i64::MAX, |slip_ns| slip_ns.max(0)));
     overruns.draw_ns = match usual.post_offset.high() {
         Some(usual_ns) => post_ns - expected_ns - usual_ns - overruns.cue_ns,
         None => path.segment(Step::Draw).duration_ns() - DECISIVE.ns(period_ns),
@@ -126,6 +130,14 @@ fn could_have_made_it(case: &Case, expected_ns: i64) -> bool {
         period_ns,
         ..
     } = *case;
+    // KWin begins a refresh earlier after a slow frame. That is no lateness of its own.
+    let was_made_without_it = |made: Segment| {
+        (made.to_ns - expected_ns).abs() < DECISIVE.ns(period_ns)
+            && made.from_ns < path.work().ready_ns
+    };
+    if case.flip_before.is_some_and(was_made_without_it) {
+        return false;
+    }
     let jitter_ns = REPAINT_JITTER.ns(period_ns);
     let latch_ns = usual
         .latch_offset_ns

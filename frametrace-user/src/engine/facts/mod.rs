@@ -222,6 +222,7 @@ impl Facts {
                 next_commit,
                 compositor_pid,
                 compositor,
+                compositors: &self.compositors,
                 fences,
                 ignore_feedback,
             })

@@ -131,6 +131,10 @@ pub struct Post {
     /// When the compositor read the commit.
     pub read_ns: Option<i64>,
     pub wants_callback: bool,
+    /// It asked for a callback, or an earlier request was still unanswered.
+    pub awaits_callback: bool,
+    /// The callbacks that it asked for with no buffer, since the post before.
+    pub empty_requests: u32,
 }
 
 /// What a flip showed of one surface.

@@ -51,6 +51,7 @@ pub struct Surface {
     pub later_request_ns: i64,
     /// When the oldest unanswered request for a callback was made.
     pub asked_ns: Option<i64>,
+    pub empty_requests: u32,
     pub next_is_queued: bool,
     /// Messages may have been skipped up to this time.
     pub partial_until_ns: Option<i64>,

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use self::rhythm::Rhythm;
 use self::slips::Slips;
 use crate::engine::facts::records::unsigned_ns;
-use crate::engine::tuning::{LOOKAHEAD_NS, SLOWEST_CADENCE_NS};
+use crate::engine::tuning::{INSTANT, LOOKAHEAD_NS, SLOWEST_CADENCE_NS};
 use crate::model::Cadence;
 
 /// Frames in a row that make an animation.
@@ -383,6 +383,16 @@ impl Tracker {
         setting: &Setting,
     ) -> bool {
         let period_ns = setting.period_ns;
+        // A film frame that was posted on the dot gets the long hold or the short, as its phase falls.
+        let film_ns = (rhythm.ratio() * period_ns as f64) as i64;
+        let is_on_the_dot = |post_ns: i64| (post_ns - film_ns).abs() < INSTANT.ns(period_ns);
+        if matches!(rhythm, Rhythm::Pulldown { .. } | Rhythm::Mixed { .. })
+            && film_ns > 2 * period_ns
+            && beat.hold <= rhythm.longest_hold()
+            && beat.post_interval_ns.is_some_and(is_on_the_dot)
+        {
+            return true;
+        }
         if let Some(timer_ns) = timer::interval_ns(&self.past, beat, ahead, period_ns) {
             let keeps_promise = setting
                 .promised_ns
