@@ -2,6 +2,13 @@
 
 mod input;
 mod kept;
+mod programs {
+    mod account;
+    mod judge;
+    mod report;
+    mod sessions;
+    mod threaded;
+}
 mod support;
 mod verdicts {
     mod arm64;
@@ -13,8 +20,11 @@ mod verdicts {
     mod situations;
 }
 
+use frametrace::model::Evidence;
 use kept as runs;
+use support::Recording;
 use xtask::corpus;
+use xtask::lab::{Kernel, Output};
 
 #[test]
 fn the_corpus_is_small() {
@@ -31,4 +41,16 @@ fn the_first_releases_runs_cover_every_compositor() {
         let mut names = runs.iter().map(|run| run.to_string_lossy());
         assert!(names.any(|run| run.starts_with(compositor)), "{compositor}");
     }
+}
+
+/// No frame was wanted in these 20 gaps, but with no journals nothing shows that.
+#[test]
+fn an_old_recordings_short_pauses_are_at_worst_guesses_that_a_flag_settles() {
+    let run = Output::kept(corpus::folder().join("772fdef/hard-cases-6.12"));
+    let recording = Recording::new(run, Kernel::V6_12, "pauses");
+    assert!(recording.truth("pauses").late_frames().is_empty());
+    let hitches = recording.report(&[]).hitches;
+    assert!(hitches.len() <= 20);
+    assert!(hitches.iter().all(|it| it.evidence == Evidence::Inferred));
+    assert_eq!(recording.report(&["--idle-gap", "70ms"]).hitches, []);
 }

@@ -15,7 +15,6 @@ play() {
     flipper --truth "$name.json" "$@" frames=30
     stop_capture
 }
-play pauses $(for _ in $(seq 20); do echo frames=20 pause=100-250; done)
 play busy $(for _ in $(seq 5); do echo frames=30 busy=400-1500; done)
 play erratic ahead=1 work=18.2-28.5 frames=400
 
@@ -23,6 +22,12 @@ modprobe -a brd dm-delay
 dmsetup create slow --noudevsync --table '0 2048 delay /dev/ram0 0 2000'
 dmsetup mknodes
 play disk frames=60 disk=120
+"#;
+
+const RESTS_SCRIPT: &str = r#"
+start_capture rests
+flipper --truth rests.json $(for _ in $(seq 20); do echo frames=20 pause=100-250; done) frames=30
+stop_capture
 "#;
 
 fn recording(name: &str) -> Recording {
@@ -46,17 +51,22 @@ fn assert_only_guesses(name: &str, scenario: &str, gaps: usize) -> Recording {
 }
 
 test_once!(
-    short_pauses_between_animations_are_at_worst_guesses_that_a_flag_settles,
+    short_rests_in_an_event_loop_are_idle,
     a_busy_app_with_nothing_to_draw_is_at_worst_a_guess,
     a_two_second_stall_on_disk_is_a_freeze,
     an_erratic_game_is_blamed_only_for_frames_that_were_held,
 );
 
-fn short_pauses_between_animations_are_at_worst_guesses_that_a_flag_settles() {
+fn short_rests_in_an_event_loop_are_idle() {
+    let run = shared_run(&Guest::new("rests", Kernel::V6_12), RESTS_SCRIPT);
+    let recording = Recording::new(run, Kernel::V6_12, "rests");
+    let truth = recording.truth("rests");
+    assert!(truth.late_frames().is_empty());
     let scenario = "Hard: 20 pauses of 100 to 250 ms between animations";
-    let recording = assert_only_guesses("pauses", scenario, 20);
-    let hitches = recording.report(&["--idle-gap", "70ms"]).hitches;
-    Expectation::default().compare(&hitches).assert_exact(0);
+    Expectation::default()
+        .score(scenario, &recording)
+        .assert_exact(0);
+    super::kms::assert_all_frames(&process(&recording.report(&[]), truth.pid).figures, &truth);
 }
 
 fn a_busy_app_with_nothing_to_draw_is_at_worst_a_guess() {
