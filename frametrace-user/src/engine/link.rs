@@ -29,12 +29,7 @@ pub struct Linker<'a> {
 impl Linker<'_> {
     /// Whether feedback that may name this flip has yet to come.
     pub fn awaits_feedback(&self, clients: &Clients) -> bool {
-        let connections = clients.connections.values();
-        let served =
-            connections.filter(|connection| connection.compositor_pid == Some(self.compositor_pid));
-        let mut waiting = served
-            .flat_map(|connection| connection.surfaces.values())
-            .flat_map(|surface| &surface.waiting);
+        let mut waiting = self.served(clients).flat_map(|surface| &surface.waiting);
         !self.ignore_feedback
             && self.compositor.compositions_after(self.flip.completed_ns) < COMPOSITIONS_TO_FLUSH
             && waiting.any(|waiting| {
@@ -42,6 +37,19 @@ impl Linker<'_> {
                     && !waiting.passed_over
                     && self.was_read(waiting)
             })
+    }
+
+    pub fn answers_request(&self, clients: &Clients) -> bool {
+        let since_ns = Some(self.commit.composed_ns - UNRELATED_NS);
+        self.served(clients)
+            .any(|surface| surface.empty_request_ns > since_ns)
+    }
+
+    fn served<'c>(&self, clients: &'c Clients) -> impl Iterator<Item = &'c Surface> {
+        let connections = clients.connections.values();
+        connections
+            .filter(|connection| connection.compositor_pid == Some(self.compositor_pid))
+            .flat_map(|connection| connection.surfaces.values())
     }
 
     pub fn link(&self, clients: &mut Clients) -> Vec<SurfaceFrame> {

@@ -63,7 +63,7 @@ pub struct Producer {
     presents_ns: [i64; 4],
     /// A bit for each of a surface's posts that left no callback to wait for, the newest lowest.
     silent_posts: u32,
-    showed_surfaces: bool,
+    served_clients: bool,
     /// A display's last frame, from its composition to its flip.
     pub last_flip: Option<Segment>,
 }
@@ -130,12 +130,12 @@ impl Producer {
             surface,
             previous: turn.previous(),
         });
-        let showed_surfaces =
-            std::mem::replace(&mut self.showed_surfaces, !flip.surfaces.is_empty());
+        let serves_clients = !flip.surfaces.is_empty() || flip.answers_request;
+        let served_clients = std::mem::replace(&mut self.served_clients, serves_clients);
         // Whether a buffer was waiting for a compositor's frame is for the surfaces to say.
         let clients_decide = surface.is_none()
             && frame.role == Role::Compositor
-            && (showed_surfaces || self.showed_surfaces)
+            && (served_clients || serves_clients)
             && setting.is_none_or(|setting| setting.promised_ns.is_none());
         let mut verdict = Verdict {
             spare_vsyncs: self.spare_vsyncs(flip, &turn),
@@ -281,9 +281,6 @@ impl Producer {
             conduct: delay.conduct,
             excess_ns: delay.excess_ns,
             signed_off: self.silent_posts & ((2 << ASKING_POSTS) - 1) == 1,
-            kept_asking: case
-                .and_then(|case| case.path.offer())
-                .is_some_and(|offer| offer.empty_requests.saturating_mul(2) >= turn.beat.hold),
             input_and_post_ns: case.and_then(|case| {
                 Some((case.path.work().first_input_ns?, case.path.work().post_ns))
             }),

@@ -4,11 +4,17 @@ mod blame;
 mod cadence;
 mod desktop;
 mod epochs;
+mod habits;
+mod journals;
 mod kms_app;
 mod pauses;
 mod properties;
+mod real_apps;
 mod scene;
 mod situations;
+#[allow(dead_code, reason = "the tests of traces and of views use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
 mod surfaces;
 mod unflushed;
 mod videojitter;

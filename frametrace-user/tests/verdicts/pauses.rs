@@ -29,13 +29,13 @@ fn animation(runs: &[usize], gaps: &[i64]) -> Vec<i64> {
 }
 
 impl Verdicts {
-    fn outcome(&self, budget: &str) -> Outcome {
+    pub fn outcome(&self, budget: &str) -> Outcome {
         let budget: Budget = budget.parse().unwrap();
         budget.judge_full(&self.report, false).outcome
     }
 
     /// Hitches, missed vsyncs and pauses.
-    fn counts(&self) -> (usize, i64, usize) {
+    pub fn counts(&self) -> (usize, i64, usize) {
         let missed = self.hitches().iter().map(|hitch| i64::from(hitch.1)).sum();
         (self.report.hitches.len(), missed, self.report.pauses.len())
     }

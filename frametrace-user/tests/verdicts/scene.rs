@@ -1,6 +1,7 @@
 //! A generated trace: displays, processes and the events that the models add.
 
 use frametrace::engine::{Engine, Options};
+use frametrace::entry::Entry;
 use frametrace::event::{self, Event, Kind, display_id};
 use frametrace::model::{Finding, Frame};
 use frametrace::stats::report::ProcessReport;
@@ -55,6 +56,7 @@ impl Screen {
 #[derive(Clone)]
 pub struct Scene {
     pub events: Vec<Event>,
+    pub details: Vec<Entry>,
     pub random: fastrand::Rng,
     pub options: Options,
     commits: bool,
@@ -76,6 +78,7 @@ impl Scene {
     fn covering(commits: bool) -> Self {
         let mut scene = Self {
             events: Vec::new(),
+            details: Vec::new(),
             random: fastrand::Rng::with_seed(7),
             options: Options::default(),
             commits,
@@ -232,15 +235,23 @@ impl Scene {
     }
 
     pub fn judge(&self) -> Verdicts {
-        judge(self.batches().concat(), self.options.clone())
+        let events = self.batches().concat().into_iter().map(Entry::Event);
+        judge_entries(
+            self.details.iter().cloned().chain(events),
+            self.options.clone(),
+        )
     }
 }
 
 pub fn judge(events: Vec<Event>, options: Options) -> Verdicts {
+    judge_entries(events.into_iter().map(Entry::Event), options)
+}
+
+pub fn judge_entries(entries: impl IntoIterator<Item = Entry>, options: Options) -> Verdicts {
     let mut findings = Vec::new();
     let mut engine = Engine::new(options);
-    for event in events {
-        engine.push(event, &mut |finding| findings.push(finding.clone()));
+    for entry in entries {
+        engine.push_entry(entry, &mut |finding| findings.push(finding.clone()));
     }
     engine.finish(&mut |finding| findings.push(finding.clone()));
     let mut aggregator = Aggregator::new();

@@ -1,8 +1,7 @@
 //! Film on a real television, as a light sensor saw it.
 
-use std::path::Path;
-
 use crate::scene::{START_NS, Scene, Screen};
+use crate::support::shared;
 
 const FIXED_RATE: [(&str, f64); 3] = [
     ("evr_23p_at_59hz", 60_000.0 / 1001.0),
@@ -18,22 +17,7 @@ struct Film {
 
 /// `None`, and says so, where the outside data is absent.
 fn load(name: &str) -> Option<Film> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join(format!("../../shared/traces/videojitter/{name}.csv"));
-    if !path.exists() {
-        assert!(
-            std::env::var_os("CI").is_none(),
-            "{} is missing",
-            path.display()
-        );
-        // Not `eprintln!`, which the test harness would swallow.
-        std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("SKIPPED: no {}\n", path.display()).as_bytes(),
-        )
-        .unwrap();
-        return None;
-    }
+    let path = shared(&format!("traces/videojitter/{name}.csv"))?;
     let rows: Vec<_> = csv::Reader::from_path(path)
         .unwrap()
         .into_records()

@@ -49,7 +49,7 @@ impl Clients {
                 surface.next_is_queued = false;
                 if commit.callback != 0 {
                     surface.asked_ns.get_or_insert(time_ns);
-                    surface.empty_requests = surface.empty_requests.saturating_add(1);
+                    surface.empty_request_ns = Some(time_ns);
                 }
                 return None;
             }
@@ -99,7 +99,6 @@ impl Clients {
                 read_ns: None,
                 wants_callback: surface.wanted_callback,
                 awaits_callback: surface.asked_ns.is_some(),
-                empty_requests: std::mem::take(&mut surface.empty_requests),
             },
             fences: match relayed.filter(|_| commit.fences.is_empty()) {
                 Some(first_leg) => first_leg.fences,

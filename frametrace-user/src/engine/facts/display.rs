@@ -214,6 +214,7 @@ impl DisplayState {
             completed_ns,
             commit: None,
             surfaces: Vec::new(),
+            answers_request: false,
         }
     }
 

@@ -227,6 +227,9 @@ impl Facts {
                 ignore_feedback,
             })
         });
+        let answers_request = linker
+            .as_ref()
+            .is_some_and(|it| it.answers_request(&self.clients));
         let surfaces = match linker {
             Some(linker) if age_ns < FEEDBACK_NS && linker.awaits_feedback(&self.clients) => {
                 return None;
@@ -236,6 +239,7 @@ impl Facts {
         };
         let mut flip = Presentation {
             surfaces,
+            answers_request,
             ..self.unsettled.pop_front()?
         };
         if let Some(commit) = &mut flip.commit {

@@ -133,8 +133,6 @@ pub struct Post {
     pub wants_callback: bool,
     /// It asked for a callback, or an earlier request was still unanswered.
     pub awaits_callback: bool,
-    /// The callbacks that it asked for with no buffer, since the post before.
-    pub empty_requests: u32,
 }
 
 /// What a flip showed of one surface.
@@ -176,6 +174,8 @@ pub struct Presentation {
     /// `None` where only flips are seen. Boxed, since a flip is moved from queue to queue.
     pub commit: Option<Box<KmsCommit>>,
     pub surfaces: Vec<SurfaceFrame>,
+    /// A client was asking for callbacks with no buffer, for which a compositor flips all the same.
+    pub answers_request: bool,
 }
 
 impl Presentation {

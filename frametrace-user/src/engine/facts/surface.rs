@@ -51,7 +51,8 @@ pub struct Surface {
     pub later_request_ns: i64,
     /// When the oldest unanswered request for a callback was made.
     pub asked_ns: Option<i64>,
-    pub empty_requests: u32,
+    /// When it last asked for one with no buffer.
+    pub empty_request_ns: Option<i64>,
     pub next_is_queued: bool,
     /// Messages may have been skipped up to this time.
     pub partial_until_ns: Option<i64>,

@@ -39,8 +39,6 @@ pub struct Signs {
     pub excess_ns: i64,
     /// The app had stopped asking for callbacks: it said that its animation was over.
     pub signed_off: bool,
-    /// Through the gap it asked for callbacks, and had no buffer to give.
-    pub kept_asking: bool,
     /// When the first input since the frame before came, and when the frame was posted.
     pub input_and_post_ns: Option<(i64, i64)>,
     pub by_flips_alone: bool,
@@ -87,7 +85,6 @@ impl Turn {
             (Waiter::Nobody, Conduct::SlowToWake) => Gap::Pause,
             _ if due.preceded && due.followed && is_short => guess,
             (_, Conduct::Resting) => Gap::Idle,
-            _ if due.preceded && due.followed && signs.kept_asking => guess,
             _ => self.judge_unsettled(signs),
         }
     }

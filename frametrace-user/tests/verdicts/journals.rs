@@ -1,0 +1,255 @@
+//! One gap in an app's frames, under each account that a journal can give of it.
+
+use frametrace::entry::Entry;
+use frametrace::entry::detail::{self, Sleep, StackFrame, StackSample};
+use frametrace::event::Kind;
+use frametrace::model::RootKind;
+use frametrace::stats::report::ExplanationReport;
+
+use crate::desktop::{self, COMPOSITOR, Client, easy};
+use crate::kms_app::{EASY, Work};
+use crate::scene::{MS, Scene, Verdicts};
+
+const APP: u32 = 201;
+const WORKER: u32 = 202;
+const STRANGER: u32 = 300;
+const INTERRUPT: u32 = 0;
+const IDLE_CPU: u32 = 0;
+/// The site at which a thread sleeps between punctual frames, and another.
+const HOME: u32 = 1;
+const AWAY: u32 = 2;
+const LATE_FRAME: usize = 100;
+const GAPS_MS: [i64; 3] = [60, 200, 1500];
+
+struct Stall {
+    scene: Scene,
+    journal: detail::Journal,
+    /// From the post before the gap until the app sets about its next.
+    from_ns: i64,
+    to_ns: i64,
+}
+
+impl Stall {
+    /// The app rests in its event loop between punctual frames.
+    fn new(gap_ms: i64) -> Self {
+        let mut scene = Scene::new();
+        let screen = scene.screen(60.0);
+        let work = move |frame| Work {
+            sleep_ns: if frame == LATE_FRAME { gap_ms * MS } else { 0 },
+            ..EASY
+        };
+        let mut clients = [Client::new(&mut scene, APP, "app", work)];
+        desktop::run(&mut scene, screen, &mut clients, 300, easy);
+        let events = scene.events.iter();
+        let posts = events.filter(|event| matches!(event.kind, Some(Kind::SurfaceCommit(_))));
+        let posts_ns: Vec<i64> = posts.map(|event| event.time_ns as i64).collect();
+        let lead_in_ns = &posts_ns[LATE_FRAME - 5..LATE_FRAME];
+        let thread = |(tid, pid, name): (u32, u32, &str)| detail::Thread {
+            tid,
+            pid,
+            name: name.into(),
+            process: name.into(),
+            family: pid,
+        };
+        let threads = [
+            (APP, APP, "app"),
+            (WORKER, APP, "worker"),
+            (STRANGER, STRANGER, "stranger"),
+            (COMPOSITOR, COMPOSITOR, "compositor"),
+        ];
+        let mut stall = Self {
+            scene,
+            journal: detail::Journal {
+                from_ns: lead_in_ns[0] as u64,
+                threads: threads.map(thread).into(),
+                ..Default::default()
+            },
+            from_ns: posts_ns[LATE_FRAME - 1],
+            to_ns: posts_ns[LATE_FRAME] - EASY.cpu_ns,
+        };
+        for pair_ns in lead_in_ns.windows(2) {
+            let span_ns = [pair_ns[0], pair_ns[1] - EASY.cpu_ns];
+            stall.wait(APP, span_ns, (Sleep::EventLoop, HOME), COMPOSITOR);
+        }
+        stall
+    }
+
+    fn end_and_span_us(&self, [from_ns, to_ns]: [i64; 2]) -> (i64, u64) {
+        let end_us = (to_ns - self.journal.from_ns as i64) / 1000;
+        (end_us, (to_ns - from_ns) as u64 / 1000)
+    }
+
+    fn wait(&mut self, tid: u32, span_ns: [i64; 2], (sleep, site): (Sleep, u32), waker: u32) {
+        let (end_us, span_us) = self.end_and_span_us(span_ns);
+        let queued_us = if sleep == Sleep::None { span_us } else { 0 };
+        self.journal.waits.push(detail::Wait {
+            tid,
+            end_us,
+            span_us,
+            asleep_us: span_us - queued_us,
+            queued_us,
+            sleep: sleep.into(),
+            site,
+            waker,
+            cpu: 0,
+        });
+    }
+
+    fn waits(mut self, tid: u32, place: (Sleep, u32), waker: u32) -> Self {
+        self.wait(tid, [self.from_ns, self.to_ns], place, waker);
+        self
+    }
+
+    fn runs(mut self, tid: u32) -> Self {
+        let (end_us, span_us) = self.end_and_span_us([self.from_ns, self.to_ns]);
+        self.journal.runs.push(detail::Run {
+            tid,
+            end_us,
+            span_us,
+            cpu: 0,
+        });
+        self
+    }
+
+    /// Each stack is `module:function` frames, the innermost first.
+    fn sampled(mut self, tid: u32, stacks: &[&str]) -> Self {
+        let frame = |frame: &str| {
+            let (module, function) = frame.split_once(':').unwrap();
+            StackFrame {
+                module: module.into(),
+                function: function.into(),
+                offset: 0x10,
+                ..Default::default()
+            }
+        };
+        for (stack, turn) in stacks.iter().zip(1..) {
+            let sample = StackSample {
+                pid: APP,
+                tid,
+                sampled_ns: (self.to_ns - turn * 4 * MS) as u64,
+                frames: stack.split(' ').map(frame).collect(),
+                ..Default::default()
+            };
+            let named_ns = (self.to_ns + 300 * MS) as u64;
+            let entry = Entry::detail(named_ns, detail::Kind::Stack(sample));
+            self.scene.details.push(entry);
+        }
+        self
+    }
+
+    fn judge(mut self) -> Verdicts {
+        let post_ns = (self.to_ns + EASY.cpu_ns) as u64;
+        let entry = Entry::detail(post_ns, detail::Kind::Journal(self.journal));
+        self.scene.details.push(entry);
+        self.scene.judge()
+    }
+}
+
+#[track_caller]
+fn only_hitch(verdicts: &Verdicts) -> &ExplanationReport {
+    let (hitches, _, pauses) = verdicts.counts();
+    assert_eq!((hitches, pauses), (1, 0), "{}", verdicts.text());
+    assert_eq!(verdicts.blames()[0].1, Some(APP));
+    let report = &verdicts.report;
+    report.explanation(&report.hitches[0]).unwrap()
+}
+
+/// The root's kind, and the threads of the chain, at every length of gap.
+#[track_caller]
+fn assert_chain(account: impl Fn(Stall) -> Stall, kind: RootKind, tids: &[u32]) {
+    for gap_ms in GAPS_MS {
+        let verdicts = account(Stall::new(gap_ms)).judge();
+        let ExplanationReport {
+            root_cause, chain, ..
+        } = only_hitch(&verdicts);
+        let chain: Vec<u32> = chain.iter().filter_map(|link| link.tid).collect();
+        assert_eq!((root_cause.kind, &chain[..]), (kind, tids), "{gap_ms} ms");
+        assert_eq!(root_cause.tid.as_ref(), tids.last());
+    }
+}
+
+#[test]
+fn a_rest_in_the_event_loop_is_idle_at_any_length() {
+    for gap_ms in GAPS_MS {
+        let stall = Stall::new(gap_ms).waits(APP, (Sleep::EventLoop, HOME), INTERRUPT);
+        assert_eq!(stall.judge().counts(), (0, 0, 0), "{gap_ms} ms");
+    }
+}
+
+#[test]
+fn a_busy_stranger_does_not_make_a_rest_a_stall() {
+    let stall = Stall::new(200).waits(APP, (Sleep::EventLoop, HOME), STRANGER);
+    assert_eq!(stall.runs(STRANGER).judge().counts(), (0, 0, 0));
+}
+
+#[test]
+fn a_sleep_away_from_home_is_a_hitch_at_any_length() {
+    for (sleep, kind) in [
+        (Sleep::Timer, RootKind::Timer),
+        (Sleep::Disk, RootKind::Disk),
+        (Sleep::Memory, RootKind::Memory),
+        (Sleep::Stopped, RootKind::Stopped),
+    ] {
+        assert_chain(|it| it.waits(APP, (sleep, AWAY), INTERRUPT), kind, &[APP]);
+    }
+}
+
+#[test]
+fn a_wait_is_followed_to_the_thread_that_was_busy() {
+    let on_worker = |stall: Stall| stall.waits(APP, (Sleep::Futex, AWAY), WORKER);
+    assert_chain(
+        |it| on_worker(it).runs(WORKER),
+        RootKind::Cpu,
+        &[APP, WORKER],
+    );
+    let on_stranger = |stall| on_worker(stall).waits(WORKER, (Sleep::Other, AWAY), STRANGER);
+    assert_chain(
+        |it| on_stranger(it).runs(STRANGER),
+        RootKind::Cpu,
+        &[APP, WORKER, STRANGER],
+    );
+}
+
+#[test]
+fn a_queued_thread_names_whoever_had_its_cpu() {
+    let queued = |stall: Stall| stall.waits(APP, (Sleep::None, 0), INTERRUPT);
+    assert_chain(
+        |it| queued(it).runs(STRANGER),
+        RootKind::Hog,
+        &[APP, STRANGER],
+    );
+    assert_chain(|it| queued(it).runs(IDLE_CPU), RootKind::Quota, &[APP]);
+    assert_chain(queued, RootKind::Unknown, &[APP]);
+}
+
+#[test]
+fn wakers_that_go_round_in_a_circle_end_the_walk() {
+    let stall = Stall::new(200).waits(APP, (Sleep::Futex, AWAY), WORKER);
+    let verdicts = stall.waits(WORKER, (Sleep::Futex, AWAY), APP).judge();
+    assert_eq!(only_hitch(&verdicts).root_cause.kind, RootKind::Lock);
+}
+
+#[test]
+fn a_lost_journal_gives_an_unknown_root_or_a_pause_and_costs_no_frame() {
+    let short = Stall::new(200).scene.judge();
+    assert_eq!(only_hitch(&short).root_cause.kind, RootKind::Unknown);
+    let long = Stall::new(1500).scene.judge();
+    assert_eq!(long.counts(), (0, 0, 1));
+    let explained = Stall::new(1500).waits(APP, (Sleep::Timer, AWAY), INTERRUPT);
+    assert_eq!(long.frames().count(), explained.judge().frames().count());
+}
+
+#[test]
+fn the_function_is_the_deepest_of_the_programs_own_in_most_samples() {
+    let function = |stacks: &[&str]| {
+        let stall = Stall::new(200).waits(APP, (Sleep::Futex, AWAY), WORKER);
+        let verdicts = stall.runs(WORKER).sampled(WORKER, stacks).judge();
+        only_hitch(&verdicts).root_cause.function.clone()
+    };
+    let copying = "libc.so.6:memcpy app:decode app:main";
+    let (parsing, drawing) = ("app:parse app:decode app:main", "app:draw app:main");
+    assert_eq!(function(&[copying, copying]).unwrap(), "decode");
+    assert_eq!(function(&[copying, parsing, drawing]).unwrap(), "decode");
+    assert_eq!(function(&[parsing, parsing, drawing]).unwrap(), "parse");
+    assert_eq!(function(&["app: libc.so.6:__libc_start_main"]), None);
+}
