@@ -284,12 +284,12 @@ export function drawTrack(canvas, track) {
   drawGaps(pen, x, track.display);
   for (const bar of bars) drawBar(pen, bar, y);
   drawDeadline(pen, bars, y);
-  drawMarks(pen, bars, y);
 
   const column = state.frame?.track === track ? Math.floor(x(state.frame.time)) : null;
   const chosen = bars.find((bar) => bar.left + bar.width - 1 === column);
   pen.strokeStyle = colour("accent");
   if (chosen) pen.strokeRect(chosen.left - 3, 1, chosen.width + 5, height - AXIS - 1);
+  drawMarks(pen, bars, y);
 }
 
 /**
