@@ -56,8 +56,12 @@ fn describe_chain(explanation: &ExplanationReport, trace_start_ns: u64) -> Vec<V
     let time = |time_ns: u64| time_ns.wrapping_sub(trace_start_ns).cast_signed() / 1000;
     let hops = explanation.chain.iter().enumerate().map(|(index, link)| {
         let stack = stack_of_link(explanation, index).iter();
+        let thread = match link.tid == Some(link.pid) {
+            true => "main thread",
+            false => link.thread.as_deref().unwrap_or("a thread"),
+        };
         json!({
-            "thread": printable(link.thread.as_deref().unwrap_or("a thread")),
+            "thread": printable(thread),
             "process": printable(&format!("{} ({})", link.process, link.pid)),
             "state": activity_name(link.state),
             "start": time(link.start_ns),

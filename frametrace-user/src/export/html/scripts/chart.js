@@ -12,6 +12,7 @@ import { state } from "./state.js";
 export const GUTTER = 44;
 const TOP = 14;
 const AXIS = 16;
+const LABEL_GAP = 24;
 /** How many pixels a click may miss a thin mark by. */
 const REACH = 5;
 /** One freeze must not flatten every other bar, so they are cut at this many times the usual height. */
@@ -218,20 +219,25 @@ function drawBar(pen, { frame, left, width }, y) {
  * @returns {void}
  */
 function drawMarks(pen, bars, y) {
-  let freeFrom = 0;
+  /** @type {(bar: Bar) => number} */
+  const middleOf = ({ left, width }) => left + (width > 3 ? width - 1 : width) / 2;
+  const cut = bars.filter((bar) => isCut(bar.frame));
+  let freeFrom = GUTTER;
   pen.textAlign = "left";
-  for (const { frame, left, width } of bars) {
-    const middle = left + (width > 3 ? width - 1 : width) / 2;
+  for (const bar of bars) {
+    const [{ frame }, middle] = [bar, middleOf(bar)];
     pen.fillStyle = colour(frame.missed ? "bad" : frame.flags & SCROLL_JANK ? "unknown" : "text");
     if (isCut(frame)) {
       pen.fill(new Path2D(`M${middle} 2 l-5 9 h10 z`));
-      pen.clearRect(left, TOP + 5, width, 3);
+      pen.clearRect(bar.left, TOP + 5, bar.width, 3);
+      // A height must stand clear of every other arrow, or it would be read as that one's.
       const label = `${Math.round(frame.height / 1000)} ms`;
       const room = pen.measureText(label).width + 8;
-      const at = middle + room > pen.canvas.clientWidth ? middle - room : middle + 8;
-      if (at < freeFrom) continue;
-      pen.fillText(label, at, 11);
-      freeFrom = at + room;
+      const next = cut[cut.indexOf(bar) + 1];
+      const fitsRight = middle + room < (next ? middleOf(next) - LABEL_GAP : pen.canvas.clientWidth);
+      if (fitsRight) pen.fillText(label, middle + 8, 11);
+      else if (middle - room > freeFrom + LABEL_GAP) pen.fillText(label, middle - room, 11);
+      freeFrom = fitsRight ? middle + room : middle;
     } else if (frame.missed || frame.flags & SCROLL_JANK) {
       pen.fill(new Path2D(`M${middle} ${y(frame.height) - 2} l-4 -7 h8 z`));
     }
