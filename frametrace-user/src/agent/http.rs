@@ -36,14 +36,21 @@ const DEADLINE: Duration = Duration::from_secs(10);
 const INDEX: &str = "frametrace agent\n\n\
     GET  /metrics   metrics for Prometheus\n\
     GET  /report    the recent past, as a JSON report\n\
+    GET  /profile   the root causes of its hitches, for pprof\n\
     GET  /healthz   whether the agent is running\n\
     POST /reporter  make the reporter report; add ?wait to wait for it\n";
 
 type Request = hyper::Request<Incoming>;
 type Response = hyper::Response<Full<Bytes>>;
 
-/// Holds a JSON report, or why there is none, once it is ready.
-pub type PendingReport = watch::Receiver<Option<Result<Bytes, String>>>;
+/// Holds the report, or why there is none, once it is ready.
+pub type PendingReport = watch::Receiver<Option<Result<RecentReport, String>>>;
+
+#[derive(Clone)]
+pub struct RecentReport {
+    pub json: Bytes,
+    pub pprof: Bytes,
+}
 
 pub enum Query {
     Metrics(Format, oneshot::Sender<Vec<u8>>),
@@ -132,10 +139,13 @@ impl Handler {
                 let body = self.ask(|reply| Query::Metrics(format, reply)).await?;
                 packed_content(&request, format.content_type(), body.into())
             }
-            "/report" if is_read => {
+            "/report" | "/profile" if is_read => {
                 let mut pending = self.ask(Query::Recent).await?;
                 match pending.wait_for(Option::is_some).await.ok()?.clone()? {
-                    Ok(json) => packed_content(&request, "application/json", json),
+                    Ok(report) if path == "/profile" => {
+                        content("application/octet-stream", report.pprof)
+                    }
+                    Ok(report) => packed_content(&request, "application/json", report.json),
                     Err(problem) => text(StatusCode::INTERNAL_SERVER_ERROR, &problem),
                 }
             }
@@ -143,7 +153,7 @@ impl Handler {
             "/" if is_read => text(StatusCode::OK, INDEX.trim_end()),
             "/reporter" if request.method() == Method::POST => self.run_reporter(&request).await?,
             "/reporter" => wrong_method("POST"),
-            "/" | "/metrics" | "/report" | "/healthz" => wrong_method("GET, HEAD"),
+            "/" | "/metrics" | "/report" | "/profile" | "/healthz" => wrong_method("GET, HEAD"),
             _ => text(StatusCode::NOT_FOUND, INDEX.trim_end()),
         })
     }

@@ -2,18 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use tokio::sync::watch;
 
 use super::config::Config;
 use super::flight::{Excerpt, FlightRecorder};
-use super::http::PendingReport;
+use super::http::{PendingReport, RecentReport};
 use super::metrics::{Metrics, Snapshot, describe_usage};
 use super::reporter::{self, Completion, Refusal, Reporter};
 use super::worker::Worker;
 use crate::engine::{Engine, Options};
 use crate::entry::Entry;
-use crate::export::{printable, write_json};
+use crate::export::{printable, write_json, write_pprof};
 use crate::model::Finding;
 use crate::source::recording::Reader;
 use crate::stats::Aggregator;
@@ -142,7 +141,7 @@ impl Pipeline {
     }
 }
 
-fn judge(excerpt: &Excerpt, options: Options) -> anyhow::Result<Bytes> {
+fn judge(excerpt: &Excerpt, options: Options) -> anyhow::Result<RecentReport> {
     let mut recording = Vec::new();
     excerpt.write(&mut recording)?;
     let mut reader = Reader::new(recording.as_slice())?;
@@ -156,7 +155,11 @@ fn judge(excerpt: &Excerpt, options: Options) -> anyhow::Result<Bytes> {
         }
     }
     engine.finish(&mut observe);
-    let mut json = Vec::new();
-    write_json(&aggregator.full_report(), &mut json)?;
-    Ok(json.into())
+    let (report, mut json, mut pprof) = (aggregator.full_report(), Vec::new(), Vec::new());
+    write_json(&report, &mut json)?;
+    write_pprof(&report, &mut pprof)?;
+    Ok(RecentReport {
+        json: json.into(),
+        pprof: pprof.into(),
+    })
 }

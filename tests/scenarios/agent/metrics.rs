@@ -59,6 +59,11 @@ fn the_first_scrape_of_a_replay_has_the_injected_counts() {
 
     let recent = agent.request("GET /report", "").json();
     assert_eq!(recent, report_on(&agent.path("game.ftr")));
+    let mut command = frametrace();
+    command.arg("report").arg(agent.path("game.ftr"));
+    let profile = command.args(["--format", "pprof"]).output().unwrap().stdout;
+    assert!(!profile.is_empty());
+    assert_eq!(agent.request("GET /profile", "").body, profile);
     assert_eq!(agent.request("GET /healthz", "").status, 200);
 }
 

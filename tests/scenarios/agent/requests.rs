@@ -86,7 +86,13 @@ fn a_token_guards_all_but_the_health_check_and_can_be_rotated() {
         let header = format!("Authorization: Bearer {token}\r\n");
         agent.request(line, &header).status
     };
-    for line in ["GET /metrics", "GET /report", "POST /reporter", "GET /"] {
+    for line in [
+        "GET /metrics",
+        "GET /report",
+        "GET /profile",
+        "POST /reporter",
+        "GET /",
+    ] {
         assert_eq!(agent.request(line, "").status, 401);
         assert_eq!(status(line, "firs"), 401);
     }
