@@ -27,7 +27,7 @@ fn top_names_a_fault_while_it_runs_and_gives_the_terminal_back() -> anyhow::Resu
         .map(|(_, text)| text)
         .collect::<String>()
         .replace(' ', "");
-    for phrase in ["card0/Virtual-1", "3missedkiosk(", "busyontheCPU"] {
+    for phrase in ["card0/Virtual-1", "3missedkiosk(", "mainthreadwasbusyfor"] {
         assert!(shown.contains(phrase), "no {phrase} in {shown}");
     }
     assert!(
