@@ -176,6 +176,7 @@ impl ExplanationReport {
         let process = root.process.as_deref()?;
         let code = match (&root.function, &root.thread) {
             (Some(function), _) => function.clone(),
+            (None, Some(_)) if root.tid == root.pid => format!("the main thread of {process}"),
             (None, Some(thread)) => format!("the {thread} thread"),
             (None, None) => process.to_owned(),
         };
