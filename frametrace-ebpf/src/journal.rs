@@ -22,6 +22,8 @@ pub mod line_kind {
 
 /// Added to the number of a system call that a 32-bit program made.
 pub const COMPAT_CALL: u32 = 1 << 16;
+/// Added to the state of a thread that was queued while its cgroup was out of CPU quota.
+pub const THROTTLED: u32 = 1 << 31;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, FromBytes)]
@@ -43,7 +45,7 @@ pub struct Line {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, FromBytes)]
 pub struct Sleep {
-    /// The kernel's `TASK_*` bits.
+    /// The kernel's `TASK_*` bits, and [`THROTTLED`].
     pub state: u32,
     /// The task's bit fields, from the byte that holds [`Field::InIoWait`].
     pub flags: u32,
@@ -94,10 +96,11 @@ pub enum Field {
     /// Where each CPU has one, this and the next lead to a neighbour of it.
     FairQueue,
     RunQueue,
+    ThrottleCount,
 }
 
 /// In the order of [`Field`].
-pub const LOOKUPS: [Lookup; 10] = [
+pub const LOOKUPS: [Lookup; 11] = [
     Lookup::Member(&["task_struct.real_parent"]),
     Lookup::Member(&["task_struct.mm"]),
     Lookup::Member(&["mm_struct.exe_file"]),
@@ -108,4 +111,5 @@ pub const LOOKUPS: [Lookup; 10] = [
     Lookup::Member(&["task_struct.thread_info.preempt_count"]),
     Lookup::Member(&["task_struct.se.cfs_rq"]),
     Lookup::Member(&["cfs_rq.rq"]),
+    Lookup::Member(&["cfs_rq.throttle_count"]),
 ];

@@ -16,6 +16,7 @@ Steps:
   pause=MS          Rest in poll with nothing to draw, as an event loop does
   doze=MS           The same in nanosleep, which a kernel cannot tell from a stall
   busy=MS           Spin with nothing to draw
+  grow=KIB          Fill this much fresh memory, and free it
   section=NAME      Label the frames that follow
   mode=HZ           Change the display's mode (flipper)
   off=MS            Switch the display off for a while (flipper)
@@ -79,6 +80,7 @@ pub enum Step {
     Pause { duration_ns: u64 },
     Doze { duration_ns: u64 },
     Busy { duration_ns: u64 },
+    Grow { bytes: usize },
     Section(String),
     Mode { refresh_hz: f64 },
     Off { duration_ns: u64 },
@@ -125,6 +127,9 @@ fn parse_word(word: &str, random: &mut fastrand::Rng, steps: &mut Vec<Step>) -> 
         },
         "busy" => Step::Busy {
             duration_ns: random.u64(span(value)?),
+        },
+        "grow" => Step::Grow {
+            bytes: value.parse::<usize>()? << 10,
         },
         "off" => Step::Off {
             duration_ns: random.u64(span(value)?),

@@ -136,6 +136,10 @@ impl<S: Screen> Player<S> {
             Step::Pause { duration_ns } => rest_until(self.begin_break()? + duration_ns),
             Step::Doze { duration_ns } => sleep_until(self.begin_break()? + duration_ns),
             Step::Busy { duration_ns } => spin_until(self.begin_break()? + duration_ns),
+            Step::Grow { bytes } => {
+                self.begin_break()?;
+                std::hint::black_box(vec![1_u8; *bytes]);
+            }
             Step::Mode { refresh_hz } => {
                 self.begin_break()?;
                 self.screen.set_mode(*refresh_hz)?;

@@ -31,6 +31,9 @@ pub enum RootKind {
     Hog,
     Timer,
     Stopped,
+    Quota,
+    Disk,
+    Memory,
     #[serde(other)]
     Other,
 }

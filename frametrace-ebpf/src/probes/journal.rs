@@ -10,7 +10,7 @@ use aya_ebpf::maps::{Array, PerCpuArray};
 use aya_ebpf::programs::RawTracePointContext;
 use frametrace_ebpf::journal::{
     COMPAT_CALL, Field, LINES, LONG_RUN_NS, LONG_WAIT_NS, LOOKUPS, Line, Log, NAMES, Sleep,
-    line_kind,
+    THROTTLED, line_kind,
 };
 use frametrace_ebpf::layout::{Field as Core, MISSING};
 
@@ -112,6 +112,7 @@ fn thread_waking(context: RawTracePointContext) -> u32 {
         }
     }
     if thread.woken_ns - thread.switched_ns >= LONG_WAIT_NS {
+        thread.note_throttling();
         thread.sleep.flags = read_at(at(thread.task, Field::InIoWait));
         if thread.registers != 0 {
             (thread.sleep.call, thread.sleep.site) = call_and_site(thread.registers);
@@ -150,6 +151,16 @@ impl Thread {
         };
     }
 
+    #[inline(never)]
+    fn note_throttling(&mut self) {
+        if JOURNAL_LAYOUT[Field::ThrottleCount as usize].load() != MISSING {
+            let fair_queue = read_at(at(self.task, Field::FairQueue));
+            if read_at::<u32>(at(fair_queue, Field::ThrottleCount)) != 0 {
+                self.sleep.state |= THROTTLED;
+            }
+        }
+    }
+
     /// It is still the current task.
     #[inline(always)]
     fn leave(&mut self, log: &mut Log, now_ns: u64, was_preempted: bool) {
@@ -173,7 +184,11 @@ impl Thread {
             false => read(self.task, Core::TaskState),
         };
         self.fall_asleep(state & !TASK_WAKING);
-        self.woken_ns = if self.sleep.state == 0 { now_ns } else { 0 };
+        self.woken_ns = 0;
+        if self.sleep.state == 0 {
+            self.woken_ns = now_ns;
+            self.note_throttling();
+        }
         if state & TASK_DEAD != 0 {
             (self.task, self.switched_ns) = (0, 0);
         }

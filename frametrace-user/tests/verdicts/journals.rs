@@ -91,7 +91,7 @@ impl Stall {
             sleep: sleep.into(),
             site,
             waker,
-            cpu: 0,
+            ..Default::default()
         });
     }
 
@@ -220,6 +220,12 @@ fn a_queued_thread_names_whoever_had_its_cpu() {
     );
     assert_chain(|it| queued(it).runs(IDLE_CPU), RootKind::Quota, &[APP]);
     assert_chain(queued, RootKind::Unknown, &[APP]);
+    let throttled = |stall| {
+        let mut stall = queued(stall).runs(STRANGER);
+        stall.journal.waits.last_mut().unwrap().throttled = true;
+        stall
+    };
+    assert_chain(throttled, RootKind::Quota, &[APP]);
 }
 
 #[test]

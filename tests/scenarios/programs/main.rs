@@ -5,6 +5,7 @@ mod account;
 #[path = "../booted.rs"]
 mod booted;
 mod judge;
+mod limits;
 mod report;
 mod sessions;
 #[allow(dead_code, unused_imports, reason = "the lab's tests use the rest")]

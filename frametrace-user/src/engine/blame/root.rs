@@ -109,13 +109,15 @@ impl Finding {
 fn kind(leaf: &Hop) -> RootKind {
     let wait = match leaf.state {
         State::Running => return RootKind::Cpu,
+        State::Runnable {
+            throttled: true, ..
+        } => return RootKind::Quota,
         State::Runnable { .. } => return RootKind::Hog,
         State::Asleep(wait) => wait,
     };
     let by_interrupt = wait.waker == 0;
     match wait.sleep {
         Sleep::Stopped => RootKind::Stopped,
-        Sleep::Throttled => RootKind::Quota,
         Sleep::Memory => RootKind::Memory,
         Sleep::Disk => RootKind::Disk,
         Sleep::Timer => RootKind::Timer,
@@ -187,7 +189,7 @@ fn rival(journal: &Journal, queued: &[&Piece]) -> (RootKind, Option<ChainLink>) 
             .iter()
             .take_while(|piece| piece.span.from_ns < run.end_ns)
         {
-            if matches!(piece.leaf().state, State::Runnable { cpu } if cpu == run.cpu) {
+            if matches!(piece.leaf().state, State::Runnable { cpu, .. } if cpu == run.cpu) {
                 spans.entry(run.tid).or_default().push(Segment {
                     from_ns: run.start_ns.max(piece.span.from_ns),
                     to_ns: run.end_ns.min(piece.span.to_ns),

@@ -28,6 +28,7 @@ pub struct Wait {
     pub site: u32,
     /// 0 for an interrupt.
     pub waker: u32,
+    pub throttled: bool,
     pub cpu: u32,
 }
 
@@ -191,6 +192,7 @@ impl Journal {
                 sleep: wait.sleep(),
                 site: wait.site,
                 waker: wait.waker,
+                throttled: wait.throttled,
                 cpu: wait.cpu,
             });
         }

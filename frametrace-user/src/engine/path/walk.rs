@@ -11,7 +11,7 @@ const MAX_PIECES: usize = 1 << 14;
 #[derive(Clone, Copy, Debug)]
 pub enum State {
     Running,
-    Runnable { cpu: u32 },
+    Runnable { cpu: u32, throttled: bool },
     Asleep(Wait),
 }
 
@@ -31,10 +31,10 @@ impl Hop {
 
     /// Whether it would have gone on if it could.
     pub fn is_unwilling(&self) -> bool {
-        use Sleep::{Disk, Memory, Stopped, Throttled, Uninterruptible};
+        use Sleep::{Disk, Memory, Stopped, Uninterruptible};
         matches!(
             self.sleep(),
-            None | Some(Disk | Memory | Stopped | Throttled | Uninterruptible)
+            None | Some(Disk | Memory | Stopped | Uninterruptible)
         )
     }
 }
@@ -92,7 +92,8 @@ impl Walk<'_> {
             } else {
                 self.piece(tid, State::Asleep(*wait), start_ns, woken_ns);
             }
-            self.piece(tid, State::Runnable { cpu: wait.cpu }, woken_ns, end_ns);
+            let (cpu, throttled) = (wait.cpu, wait.throttled);
+            self.piece(tid, State::Runnable { cpu, throttled }, woken_ns, end_ns);
             reached_ns = end_ns;
         }
         self.piece(tid, State::Running, reached_ns, to_ns);

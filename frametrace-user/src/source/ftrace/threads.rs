@@ -219,6 +219,7 @@ impl Absence {
             queued_ns: span_ns - asleep_ns,
             sleep: self.sleep,
             site: 0,
+            throttled: false,
             waker: self.woken.map_or(0, |wake| wake.waker),
         });
         let is_doubtful = self.woken.is_some_and(|wake| wake.is_doubtful);

@@ -125,6 +125,7 @@ fn add(line: &Line, sites: &mut Vec<u32>, journal: &mut Journal) {
         sleep: wait.sleep.into(),
         site: if wait.site == 0 { 0 } else { site as u32 + 1 },
         waker: wait.waker,
+        throttled: wait.throttled,
         cpu,
     });
 }

@@ -37,4 +37,5 @@ pub struct Wait {
     /// Any number that is equal for two sleeps at one place; 0 if that is not known.
     pub site: u32,
     pub waker: u32,
+    pub throttled: bool,
 }

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, fence};
 use anyhow::{Result, bail};
 use aya::Ebpf;
 use aya::maps::Map;
-use frametrace_ebpf::journal::{self as raw, COMPAT_CALL, Field, LINES, Log, NAMES, line_kind};
+use frametrace_ebpf::journal::{
+    self as raw, COMPAT_CALL, Field, LINES, Log, NAMES, THROTTLED, line_kind,
+};
 use rustix::mm::ProtFlags;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -140,6 +142,7 @@ impl Journal {
             sleep,
             site: line.sleep.site,
             waker: line.sleep.waker,
+            throttled: line.sleep.state & THROTTLED != 0,
         };
         Line {
             tid: line.tid,
@@ -153,7 +156,7 @@ impl Journal {
     fn sleep(&self, sleep: &raw::Sleep) -> Sleep {
         const NO_LOAD: u32 = 0x400;
         let has = |field| self.layout.has_flag(sleep.flags, field);
-        match thread_state(sleep.state.into()) {
+        match thread_state((sleep.state & !THROTTLED).into()) {
             ThreadState::Running => Sleep::None,
             ThreadState::Stopped => Sleep::Stopped,
             _ if has(Field::Frozen) => Sleep::Stopped,
