@@ -1,12 +1,14 @@
 //! What real clients do that the model client does not, made by rewriting its events.
 
+use std::collections::BTreeSet;
+
 use frametrace::entry::{Entry, detail};
 use frametrace::event::{self, Attach, Event, Kind};
 use frametrace::model::Evidence;
 
 use crate::desktop::{self, COMPOSITOR, Client, easy};
 use crate::kms_app::{EASY, Work};
-use crate::scene::{MS, Scene};
+use crate::scene::{MS, Scene, Screen};
 
 const APP: u32 = 201;
 const NEIGHBOUR: u32 = 202;
@@ -152,4 +154,43 @@ fn queued_commits_are_shown_in_turn_and_others_replace_each_other() {
         let replaced = verdicts.frames().filter(|frame| frame.is_dropped());
         assert_eq!(replaced.count(), dropped);
     }
+}
+
+#[test]
+fn feedback_stays_with_its_own_compositor_when_two_flip_at_once() {
+    const RIVAL: u32 = 101;
+    let mut scene = Scene::new();
+    let screens = [scene.screen(60.0), scene.screen(60.0)];
+    let origin_ns = screens[0].origin_ns;
+    scene.process(RIVAL, "rival");
+    for (screen, pid) in screens.into_iter().zip([APP, NEIGHBOUR]) {
+        // The model has one compositor, so the events so far are given to another.
+        for event in &mut scene.events {
+            let task = match &mut event.kind {
+                Some(Kind::Commit(commit)) => commit.task.as_mut(),
+                Some(Kind::CompositorRead(read)) => read.task.as_mut(),
+                Some(Kind::FrameCallback(callback)) => callback.task.as_mut(),
+                _ => None,
+            };
+            task.into_iter()
+                .for_each(|it| (it.pid, it.tid) = (RIVAL, RIVAL));
+        }
+        let mut clients = [Client::new(&mut scene, pid, "app", easy)];
+        clients[0].wants_feedback = true;
+        desktop::run(
+            &mut scene,
+            Screen {
+                origin_ns,
+                ..screen
+            },
+            &mut clients,
+            100,
+            easy,
+        );
+    }
+    let verdicts = scene.judge();
+    let places = verdicts.frames().filter(|frame| frame.surface.is_some());
+    let places = places.map(|frame| (frame.process.as_ref().unwrap().pid, frame.display.id));
+    let expected = [(APP, screens[0].id), (NEIGHBOUR, screens[1].id)];
+    assert_eq!(BTreeSet::from_iter(places), BTreeSet::from(expected));
 }
