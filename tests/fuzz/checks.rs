@@ -6,6 +6,8 @@ use std::io::sink;
 
 use frametrace::agent::PeriodSpec;
 use frametrace::engine::{Engine, Options};
+use frametrace::entry::Entry;
+use frametrace::entry::detail::Detail;
 use frametrace::event::Event;
 use frametrace::export::timestats::TimeStats;
 use frametrace::export::{write_json, write_text};
@@ -19,16 +21,23 @@ use frametrace_ebpf::wayland::{self, CHUNK_BYTES, Chunk, Connection, Direction, 
 use prost::Message;
 use zerocopy::FromZeros;
 
-/// Length-delimited protobuf events, through the engine to the report.
+/// Length-delimited protobuf events and details, through the engine to the report.
 pub fn engine(mut data: &[u8]) {
-    let events = std::iter::from_fn(|| Event::decode_length_delimited(&mut data).ok());
-    analyse(events.collect());
+    let entries = std::iter::from_fn(|| {
+        let detail = Detail::decode_length_delimited(data).ok();
+        let event = Event::decode_length_delimited(&mut data).ok()?;
+        Some(match detail.filter(|detail| detail.kind.is_some()) {
+            Some(detail) => Entry::Detail(Box::new(detail)),
+            None => Entry::Event(event),
+        })
+    });
+    analyse(entries.collect());
 }
 
 pub fn ftrace(data: &[u8]) {
     let (mut reader, mut events) = (ftrace::Reader::new(data), Vec::new());
-    while let Ok(true) = reader.read(&mut events) {}
-    assert!(events.is_sorted_by_key(|event| event.time_ns));
+    while let Ok(true) = reader.read_entries(&mut events) {}
+    assert!(events.is_sorted_by_key(Entry::time_ns));
     analyse(events);
 }
 
@@ -58,7 +67,7 @@ pub fn recording(data: &[u8]) {
     let events = read_recording(&file);
     let mut writer = recording::Writer::new(Vec::new()).unwrap();
     for event in &events {
-        writer.write(event).unwrap();
+        writer.write_entry(event).unwrap();
     }
     let again = read_recording(&writer.finish().unwrap());
     assert_eq!(again, events);
@@ -122,7 +131,7 @@ pub fn budget(data: &[u8]) {
     }
 }
 
-fn analyse(events: Vec<Event>) {
+fn analyse(events: Vec<Entry>) {
     let mut engine = Engine::new(Options::default());
     let (mut aggregator, mut timestats) = (Aggregator::new(), TimeStats::new(&[]));
     let mut observe = |finding: &Finding| {
@@ -130,7 +139,7 @@ fn analyse(events: Vec<Event>) {
         timestats.observe(finding);
     };
     for event in events {
-        engine.push(event, &mut observe);
+        engine.push_entry(event, &mut observe);
     }
     engine.finish(&mut observe);
     std::hint::black_box((timestats.pull_global(), timestats.pull_layers()));
@@ -142,10 +151,10 @@ fn write_report(report: &Report) {
     write_json(report, &mut sink()).unwrap();
 }
 
-fn read_recording(file: &[u8]) -> Vec<Event> {
+fn read_recording(file: &[u8]) -> Vec<Entry> {
     let mut events = Vec::new();
     if let Ok(mut reader) = recording::Reader::new(file) {
-        while let Ok(true) = reader.read(&mut events) {}
+        while let Ok(true) = reader.read_entries(&mut events) {}
     }
     events
 }

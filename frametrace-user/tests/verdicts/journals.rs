@@ -1,14 +1,16 @@
 //! One gap in an app's frames, under each account that a journal can give of it.
 
+use frametrace::engine::Options;
 use frametrace::entry::Entry;
 use frametrace::entry::detail::{self, Sleep, StackFrame, StackSample};
 use frametrace::event::Kind;
 use frametrace::model::RootKind;
+use frametrace::source::file::FileSource;
 use frametrace::stats::report::ExplanationReport;
 
 use crate::desktop::{self, COMPOSITOR, Client, easy};
 use crate::kms_app::{EASY, Work};
-use crate::scene::{MS, Scene, Verdicts};
+use crate::scene::{MS, Scene, Verdicts, judge_entries};
 
 const APP: u32 = 201;
 const WORKER: u32 = 202;
@@ -258,4 +260,47 @@ fn the_function_is_the_deepest_of_the_programs_own_in_most_samples() {
     assert_eq!(function(&[copying, parsing, drawing]).unwrap(), "decode");
     assert_eq!(function(&[parsing, parsing, drawing]).unwrap(), "parse");
     assert_eq!(function(&["app: libc.so.6:__libc_start_main"]), None);
+}
+
+#[test]
+fn journals_full_of_nonsense_cost_no_frame() {
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../tests/recordings/threaded.ftr"
+    );
+    let (mut source, mut sound) = (FileSource::open(path.as_ref()).unwrap(), Vec::new());
+    while sound.len() < 4000 && source.read_entries(&mut sound).unwrap() {}
+    let frames = |entries: Vec<Entry>| judge_entries(entries, Options::default()).frames().count();
+    let sound_frames = frames(sound.clone());
+    let mut spoiled = 0;
+    for seed in 0..40 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut spoil = |value: u64| match random.u8(..24) {
+            0 => [0, 1, i64::MAX as u64, i64::MIN as u64, u64::MAX][random.usize(..5)],
+            1 => random.u64(..) >> random.u32(..64),
+            _ => value,
+        };
+        let mut entries = sound.clone();
+        for entry in &mut entries {
+            let Entry::Detail(detail) = entry else {
+                continue;
+            };
+            let Some(detail::Kind::Journal(journal)) = &mut detail.kind else {
+                continue;
+            };
+            spoiled += 1;
+            journal.from_ns = spoil(journal.from_ns);
+            for wait in &mut journal.waits {
+                wait.end_us = spoil(wait.end_us as u64) as i64;
+                (wait.asleep_us, wait.queued_us) = (spoil(wait.asleep_us), spoil(wait.queued_us));
+                wait.waker = spoil(wait.waker.into()) as u32;
+                wait.sleep = spoil(wait.sleep as u64) as i32;
+            }
+            for run in &mut journal.runs {
+                (run.end_us, run.span_us) = (spoil(run.end_us as u64) as i64, spoil(run.span_us));
+            }
+        }
+        assert_eq!(frames(entries), sound_frames, "seed {seed}");
+    }
+    assert!(spoiled >= 200);
 }
