@@ -8,6 +8,8 @@ pub mod feature {
     pub const LAYOUT: u32 = 1;
     pub const INPUT: u32 = 2;
     pub const KEY_TIMING: u32 = 4;
+    #[doc(hidden)]
+    pub const STACKS: u32 = 8;
 }
 
 /// The one value of the map `CONTROL`, which userspace maps into its memory.

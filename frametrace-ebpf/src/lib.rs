@@ -1,10 +1,17 @@
 //! What the probes and userspace share: the records in the ring buffer, the kernel's layout, and
 //! the Wayland parser, which runs in the kernel and is tested outside it.
 #![no_std]
+#![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch))]
 
 pub mod control;
 #[doc(hidden)]
 pub mod journal;
 pub mod layout;
+#[doc(hidden)]
+pub mod overdue;
 pub mod record;
+#[doc(hidden)]
+pub mod stacks;
+#[doc(hidden)]
+pub mod verifier;
 pub mod wayland;

@@ -213,6 +213,12 @@ plain_data! {
     Input = 24 {
         input_ns: u64,
     }
+
+    /// About a connection: the [`SurfaceCommit`] that follows waits its turn, one to a refresh.
+    #[doc(hidden)]
+    QueuedCommit = 40 {
+        surface: u32,
+    }
 }
 
 pub mod display_flag {

@@ -20,6 +20,7 @@ mod load;
 mod packaging;
 mod pages;
 mod privacy;
+mod stacks;
 mod support;
 mod top;
 mod verdicts;

@@ -135,3 +135,17 @@ pub fn write(path: &Path, truth: &impl Serialize) -> Result<()> {
     std::fs::write(path, serde_json::to_vec(truth)?)
         .with_context(|| format!("cannot write {}", path.display()))
 }
+
+/// One of the spinner's stalls.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Spin {
+    /// As on the spinner's command line.
+    pub kind: String,
+    /// The process, and thread, whose frame was late.
+    pub app_pid: u32,
+    /// The process and thread that took the time.
+    pub pid: u32,
+    pub tid: u32,
+    pub start_ns: u64,
+    pub end_ns: u64,
+}

@@ -60,7 +60,7 @@ pub fn is_dismissed(socket: Address) -> bool {
 }
 
 #[inline(always)]
-pub fn dismiss(socket: Address) {
+fn dismiss(socket: Address) {
     if let Some(all) = value(DISMISSED.get_ptr_mut(0)) {
         *all.entry(socket) = socket + all.generation;
     }
@@ -191,6 +191,14 @@ fn admit(socket: Address, pid: u32, is_named: bool) -> bool {
         (client.connection.pid, client.connection.confirmed) = (pid, is_named.into());
     }
     true
+}
+
+/// Dismisses both ends of a client's socket that speaks something else.
+#[inline(always)]
+pub fn give_up(socket: Address) {
+    dismiss(socket);
+    dismiss(follow(socket, Field::UnixPeer));
+    release(socket);
 }
 
 /// Stops following the connection of a client's socket.

@@ -16,7 +16,7 @@ use crate::kernel::{
 };
 use crate::ring::{self, WithFences};
 use crate::tasks::{self, Caller};
-use crate::{admission, composers, sockets};
+use crate::{admission, composers, sockets, stacks};
 
 const SUBMITTERS: u32 = 64;
 const PLANE_TYPE_CURSOR: u32 = 2;
@@ -130,14 +130,18 @@ fn accept(context: &ProbeContext, state: Address) -> Option<()> {
     let scratch = value(COMMIT_SCRATCH.get_ptr_mut(0))?;
     scratch.begin(submission.time_ns);
     scratch.blocking = submission.blocking;
-    scratch.state = state;
+    (scratch.state, scratch.has_content) = (state, 0);
     scratch.crtcs = follow(state, Field::StateCrtcs);
     scratch.planes = follow(state, Field::StatePlanes);
     let crtc_count: u32 = read(follow(state, Field::StateDevice), Field::DeviceCrtcCount);
+    let visitor = &mut *scratch;
     repeat(crtc_count.min(MAX_MODE_OBJECTS), move |index| {
-        scratch.visit_crtc(scratch.crtcs + u64::from(index) * layout(Field::CrtcEntrySize));
+        visitor.visit_crtc(visitor.crtcs + u64::from(index) * layout(Field::CrtcEntrySize));
         true
     });
+    if scratch.has_content != 0 {
+        stacks::note_post(&scratch.commit.record.body.task, scratch.now_ns);
+    }
     Some(())
 }
 
@@ -229,15 +233,16 @@ impl Scratch {
         }
         let old = follow(entry, Field::PlaneEntryOld);
         let framebuffer = follow(new, Field::PlaneStateFramebuffer);
-        if framebuffer == follow(old, Field::PlaneStateFramebuffer) {
+        let replaced = follow(old, Field::PlaneStateFramebuffer);
+        if framebuffer == replaced {
             // Both coordinates at once.
             let position = |state| read::<u64>(state, Field::PlaneStatePosition);
             self.has_content |= u32::from(position(old) != position(new));
             return;
         }
         self.has_content = 1;
+        composers::claim(framebuffer, replaced, &mut self.commit.record.body);
         if framebuffer != 0 {
-            composers::claim(framebuffer, &mut self.commit.record.body);
             let object = follow(framebuffer, Field::FramebufferObjects);
             let owner = sockets::owner_of_dma_buf(follow(object, Field::ObjectReservation));
             if owner != 0 && owner != self.commit.record.body.task.pid {
@@ -340,6 +345,7 @@ fn accept_legacy_flip(context: &ProbeContext) -> Option<()> {
     // The driver may yet refuse this flip because the last is in flight, so that one stays.
     (scratch.state, scratch.blocking) = (0, 1);
     scratch.send(display, argument(context, 2), argument(context, 1));
+    stacks::note_post(&scratch.commit.record.body.task, scratch.now_ns);
     Some(())
 }
 

@@ -1,7 +1,8 @@
-//! Compositors that draw on their main thread and leave the commit to another, refreshes later.
+//! Compositors that draw on one thread and leave the commit to another, refreshes later.
 //!
-//! The end of drawing shows as the main thread's making the framebuffer, as Mutter does, or trying
-//! it in a test commit, as KWin does.
+//! The end of drawing shows as a thread's making the framebuffer, as Mutter does, or trying it in a
+//! test commit, as KWin does. KWin tries it again at each move of the cursor, so the first handling
+//! since the framebuffer left its plane is the one that counts.
 
 use aya_ebpf::macros::{kprobe, map};
 use aya_ebpf::maps::{Array, LruHashMap};
@@ -12,9 +13,17 @@ use crate::kernel::{Address, argument, current_ids, now_ns, value};
 use crate::tasks::{self, Caller};
 
 #[repr(C)]
-struct Composition {
+#[derive(Clone, Copy)]
+struct Handling {
     time_ns: u64,
     task: Task,
+}
+
+#[repr(C)]
+struct Composition {
+    first: Handling,
+    /// By the same thread.
+    last: Handling,
 }
 
 /// By framebuffer.
@@ -31,14 +40,26 @@ fn framebuffer_handled(context: ProbeContext) -> u32 {
 
 #[inline(always)]
 fn note_handling(framebuffer: Address) {
-    let (pid, tid) = current_ids();
-    if pid != tid || framebuffer == 0 || LAST_COMMITTER.get(0) == Some(&tid) {
+    let tid = current_ids().1;
+    if framebuffer == 0 || LAST_COMMITTER.get(0) == Some(&tid) {
         return;
     }
     let time_ns = now_ns();
-    let composition = Composition {
+    let handling = Handling {
         time_ns,
         task: tasks::current(Caller::Kms, time_ns),
+    };
+    if let Some(known) = value(COMPOSITIONS.get_ptr_mut(framebuffer))
+        && known.first.task.pid == handling.task.pid
+    {
+        if known.first.task.tid == tid {
+            known.last = handling;
+        }
+        return;
+    }
+    let composition = Composition {
+        first: handling,
+        last: handling,
     };
     // Without it, the frame only counts as composed when it was committed.
     let _ = COMPOSITIONS.insert(framebuffer, &composition, 0);
@@ -51,18 +72,25 @@ pub fn note_committer(tid: u32) {
     }
 }
 
-/// Names the composer of a framebuffer that `commit` newly shows, unless it has a later one.
+/// Names the composer of a framebuffer that `commit` shows in place of `replaced`, unless it has a
+/// later one. Either may be 0.
 #[inline(always)]
-pub fn claim(framebuffer: Address, commit: &mut Commit) {
+pub fn claim(framebuffer: Address, replaced: Address, commit: &mut Commit) {
     if commit.task.pid == commit.task.tid {
         return;
     }
+    let previous_ns = value(COMPOSITIONS.get_ptr_mut(replaced)).map_or(0, |it| it.first.time_ns);
+    // It is not there if the committer drew it.
+    let _ = COMPOSITIONS.remove(replaced);
     let Some(composition) = value(COMPOSITIONS.get_ptr_mut(framebuffer)) else {
         return;
     };
-    if composition.task.pid == commit.task.pid && composition.time_ns > commit.composed_ns {
-        (commit.composed_ns, commit.composer) = (composition.time_ns, composition.task);
+    // Frames are drawn in order, so an earlier handling was for a frame that was never committed.
+    if composition.first.time_ns < previous_ns {
+        composition.first = composition.last;
     }
-    // It was there a moment ago.
-    let _ = COMPOSITIONS.remove(framebuffer);
+    let Handling { time_ns, task } = &composition.first;
+    if task.pid == commit.task.pid && task.tid != commit.task.tid && *time_ns > commit.composed_ns {
+        (commit.composed_ns, commit.composer) = (*time_ns, *task);
+    }
 }

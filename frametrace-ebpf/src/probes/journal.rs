@@ -17,6 +17,7 @@ use frametrace_ebpf::layout::{Field as Core, MISSING};
 use crate::kernel::{
     Address, current_ids, current_task, follow, now_ns, offset, opaque, read, read_at, value,
 };
+use crate::stacks;
 
 const PAIR_BITS: u32 = 12;
 const TASK_DEAD: u32 = 0x80;
@@ -117,6 +118,9 @@ fn thread_waking(context: RawTracePointContext) -> u32 {
         if thread.registers != 0 {
             (thread.sleep.call, thread.sleep.site) = call_and_site(thread.registers);
         }
+        if thread.sleep.waker != 0 {
+            stacks::note_long_wait(thread.task, thread.registers, thread.tid, thread.woken_ns);
+        }
     }
     0
 }
@@ -191,6 +195,8 @@ impl Thread {
         }
         if state & TASK_DEAD != 0 {
             (self.task, self.switched_ns) = (0, 0);
+        } else if self.woken_ns == 0 {
+            stacks::note_sleep(self.tid, now_ns);
         }
     }
 

@@ -9,6 +9,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::ProbeContext;
 use frametrace_ebpf::layout::{FIELD_COUNT, Field, MISSING};
+pub use frametrace_ebpf::verifier::{opaque, repeat};
 use zerocopy::FromBytes;
 
 #[unsafe(no_mangle)]
@@ -135,37 +136,12 @@ pub fn argument(context: &ProbeContext, index: usize) -> u64 {
     context.arg(index).unwrap_or(0)
 }
 
-/// Hides a value's origin from the compiler, so that the checks on it stay for the verifier.
-#[inline(always)]
-pub fn opaque(mut value: u64) -> u64 {
-    // SAFETY: the instruction changes nothing.
-    unsafe { core::arch::asm!("{0} = {0}", inout(reg) value, options(nomem, nostack)) };
-    value
-}
-
 /// The value that a map lookup found.
 #[inline(always)]
 pub fn value<T>(found: Option<*mut T>) -> Option<&'static mut T> {
     // SAFETY: map values stay allocated while a program runs, and hold only integers. Each field
     // has one writer at a time, or tolerates a stale value; the verifier checks every access.
     found.map(|pointer| unsafe { &mut *pointer })
-}
-
-/// Calls `step` with 0, 1, … until it returns false, at most `limit` times.
-#[inline(always)]
-pub fn repeat<F: FnMut(u32) -> bool>(limit: u32, mut step: F) {
-    extern "C" fn callback<F: FnMut(u32) -> bool>(index: u32, step: &mut F) -> u64 {
-        u64::from(!step(index))
-    }
-    // SAFETY: the helper calls `callback` with the pointer to `step`, and only before it returns.
-    unsafe {
-        helpers::bpf_loop(
-            limit,
-            callback::<F> as *mut c_void,
-            (&raw mut step).cast(),
-            0,
-        )
-    };
 }
 
 /// Programs can interrupt each other, so each use has its own counter.

@@ -19,6 +19,7 @@ mod power;
 mod ring;
 mod scheduler;
 mod sockets;
+mod stacks;
 mod tasks;
 
 #[unsafe(no_mangle)]

@@ -18,6 +18,7 @@ use crate::kernel::{
     read_at, read_user, repeat, value,
 };
 use crate::ring::{self, WithFences};
+use crate::stacks;
 use crate::tasks::{self, Caller};
 
 /// More than the smallest messages, and the segments, that one packet can hold.
@@ -44,6 +45,8 @@ struct Packet {
     connection: u32,
     files_seen: u32,
     has_commit: u32,
+    /// 0 unless a commit had a buffer.
+    buffers_posted: u32,
 }
 
 #[repr(C)]
@@ -127,35 +130,39 @@ fn write(address: Address, iterator: Address, length: u32) {
     if admission::is_dismissed(socket) {
         return;
     }
-    let peer = follow(socket, Field::UnixPeer);
-    let mut found = find_client(socket, peer);
+    let mut found = find_client(socket);
     if found.is_none() {
         admission::consider(socket);
-        found = find_client(socket, peer);
+        found = find_client(socket);
     }
-    let (Some((client, is_request)), Some(scratch)) = (found, value(WRITE_SCRATCH.get_ptr_mut(0)))
+    let (Some((client, client_socket)), Some(scratch)) =
+        (found, value(WRITE_SCRATCH.get_ptr_mut(0)))
     else {
         return;
     };
     scratch.window.clear();
-    scratch.packet.client_socket = socket;
+    scratch.packet.client_socket = client_socket;
     if !scratch.packet.begin(address, iterator, length, client.id) {
         return;
     }
-    if is_request {
+    if client_socket == socket {
         follow_requests(client, scratch);
     } else if client.connection.confirmed != 0 {
         parse::<false>(client, scratch);
     }
+    if client.connection.is_foreign() {
+        admission::give_up(scratch.packet.client_socket);
+    }
 }
 
-/// The connection, and whether `socket` is its client's end.
+/// The connection, and its client's end.
 #[inline(always)]
-fn find_client(socket: Address, peer: Address) -> Option<(&'static mut Client, bool)> {
-    match admission::client(socket) {
-        Some(client) => Some((client, true)),
-        None => Some((admission::client(peer)?, false)),
+fn find_client(socket: Address) -> Option<(&'static mut Client, Address)> {
+    if let Some(client) = admission::client(socket) {
+        return Some((client, socket));
     }
+    let peer = follow(socket, Field::UnixPeer);
+    Some((admission::client(peer)?, peer))
 }
 
 #[inline(always)]
@@ -168,9 +175,8 @@ fn follow_requests(client: &mut Client, scratch: &mut Scratch) {
     if scratch.packet.has_commit != 0 {
         client.unread_commit = scratch.packet.address;
     }
-    if client.connection.is_foreign() {
-        admission::dismiss(scratch.packet.client_socket);
-        admission::release(scratch.packet.client_socket);
+    if scratch.packet.buffers_posted != 0 {
+        stacks::note_post(&scratch.packet.task, scratch.packet.time_ns);
     }
 }
 
@@ -234,7 +240,8 @@ impl Packet {
     #[inline(always)]
     fn begin(&mut self, address: Address, iterator: Address, length: u32, connection: u32) -> bool {
         (self.time_ns, self.address, self.connection) = (now_ns(), address, connection);
-        (self.task.tid, self.files_seen, self.has_commit) = (0, 0, 0);
+        (self.task.tid, self.files_seen) = (0, 0);
+        (self.has_commit, self.buffers_posted) = (0, 0);
         self.left = length.into();
         let kind = u64::from(read::<u8>(iterator, Field::IteratorType));
         let done: u64 = read(iterator, Field::IteratorOffset);
@@ -295,6 +302,7 @@ impl Packet {
             self.guess_fence(guess_fence_after_ns);
         }
         self.has_commit = 1;
+        self.buffers_posted |= self.commit.record.body.buffer;
         self.commit.send(self.time_ns, self.connection, true);
     }
 }

@@ -1,8 +1,7 @@
 //! What the compositor tells a client.
 
-use zerocopy::FromZeros;
-
 use super::framing::{Message, shape};
+use super::objects::Role;
 use super::{Connection, Write};
 use crate::record;
 
@@ -11,6 +10,7 @@ const DELETE_ID: u32 = shape(1, 12);
 /// `wl_callback.done`, and also `zwp_linux_buffer_params_v1.created`.
 const DONE: u32 = shape(0, 12);
 const BUFFER_RELEASE: u32 = shape(0, 8);
+const POINTER_ENTER: u32 = shape(0, 24);
 const PRESENTED: u32 = shape(1, 36);
 const DISCARDED: u32 = shape(2, 8);
 const ZERO_COPY: u32 = 8;
@@ -22,20 +22,21 @@ impl Connection {
         let object = message.object();
         match message.shape() {
             DELETE_ID if object == DISPLAY_OBJECT => self.forget(message.argument(0)),
-            DONE => match self.objects.surface_awaiting(object) {
+            DONE => match self.objects.take_callback(object) {
+                Some(0) => {}
                 Some(surface) => {
-                    surface.forget_callback(object);
-                    let (surface, task) = (u64::from(surface.id), write.task());
+                    let (surface, task) = (u64::from(surface), write.task());
                     write.record(record::FrameCallback { task, surface });
                     self.has_news = 1;
                 }
-                None => self.finish_dma_buf(object, message.argument(0)),
+                None => self.finish_dma_buf(object, message.argument(0), write.time_ns()),
             },
-            BUFFER_RELEASE if self.objects.buffer(object).is_some() => {
+            BUFFER_RELEASE if self.objects.find(object).is(Role::BUFFER) => {
                 write.record(record::BufferRelease { buffer: object });
                 self.has_news = 1;
             }
             PRESENTED | DISCARDED => self.answer_feedback(message, write),
+            POINTER_ENTER => self.input.enter(message),
             _ if write.wants_input() => self.input.event(message, self.pid, write),
             _ => {}
         }
@@ -43,13 +44,14 @@ impl Connection {
 
     #[inline(always)]
     fn answer_feedback(&mut self, message: Message, write: &mut impl Write) {
-        let Some(feedback) = self.objects.feedback(message.object()) else {
+        let place = self.objects.find(message.object());
+        let Some(&mut surface) = self.objects.feedback_surface(place) else {
             return;
         };
-        feedback.id = 0;
+        self.objects.remove(place);
         let mut answer = record::Feedback {
             present_ns: 0,
-            surface: feedback.surface,
+            surface,
             feedback: message.object(),
             zero_copy: 0,
         };
@@ -69,17 +71,8 @@ impl Connection {
     /// The id is free to be used for something else.
     #[inline(always)]
     fn forget(&mut self, id: u32) {
-        if id == 0 {
-            return;
-        }
-        if let Some(surface) = self.objects.surface_awaiting(id) {
-            surface.forget_callback(id);
-        } else if let Some(surface) = self.objects.surface(id) {
-            surface.zero();
-        } else if let Some(feedback) = self.objects.feedback(id) {
-            feedback.id = 0;
-        } else if let Some(buffer) = self.objects.buffer(id) {
-            buffer.id = 0;
+        if id != 0 && self.objects.take_callback(id).is_none() {
+            self.objects.remove(self.objects.find(id));
         }
     }
 }

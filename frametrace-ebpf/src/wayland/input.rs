@@ -71,6 +71,8 @@ pub struct Devices {
     finger: u32,
     finger_x: u32,
     finger_y: u32,
+    /// The object and serial of the last two `wl_pointer.enter`s: a client may bind a pointer twice.
+    entries: [[u32; 2]; 2],
 }
 
 #[inline(always)]
@@ -104,8 +106,23 @@ impl Devices {
     }
 
     #[inline(always)]
-    pub fn is_pointer(&self, object: u32) -> bool {
+    fn is_pointer(&self, object: u32) -> bool {
         self.pointer.object == object
+    }
+
+    #[inline(always)]
+    pub fn enter(&mut self, message: Message) {
+        // `xdg_toplevel.configure` with one state has this shape, and the state's length here.
+        if message.argument(2) != 4 {
+            self.entries = [[message.object(), message.argument(0)], self.entries[0]];
+        }
+    }
+
+    /// A pointer that entered before the trace began is known by its motion.
+    #[inline(always)]
+    pub fn may_set_cursor(&self, object: u32, serial: u32) -> bool {
+        let is_its_entry = |entry: &[u32; 2]| entry[0] == object && entry[1] == serial;
+        self.is_pointer(object) || self.entries.iter().any(is_its_entry)
     }
 
     #[inline(always)]

@@ -6,11 +6,13 @@
 //!
 //! This code must pass the kernel's verifier: no panics, and every index is masked.
 
+mod directory;
 mod events;
 mod framing;
 mod input;
 mod objects;
 mod requests;
+mod subsurfaces;
 
 use zerocopy::FromZeros;
 
@@ -24,7 +26,7 @@ use framing::{Step, Stream};
 pub const MAX_COMMITS_PER_WINDOW: u32 = 1000;
 /// Trouble is counted, and reported at most once in this time.
 pub const TROUBLE_WINDOW_NS: u64 = 100_000_000;
-/// A socket that is only suspected of speaking Wayland gets this many unreadable writes.
+/// A socket that has not shown that it speaks Wayland gets this many unreadable writes.
 const MAX_STRIKES: u32 = 8;
 
 /// One write to the socket, and where what is learned from it goes.
@@ -45,7 +47,7 @@ pub trait Write {
 }
 
 /// A `wl_surface.commit`, with the state that it applies.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, FromZeros)]
 pub struct Commit {
     pub surface: u32,
     /// Of [`attach`](crate::record::attach).
@@ -75,6 +77,17 @@ pub struct Connection {
     pub confirmed: u32,
     /// If not 0, the client was sent a frame callback or a buffer and has not read since.
     has_news: u32,
+    /// If not 0, some write held a message. A name is no proof: niri's IPC socket has `wayland-`.
+    has_parsed: u32,
+    /// The object that may have set a FIFO barrier since the last commit.
+    barrier_object: u32,
+    /// If not 0, it has waited for the barrier too.
+    is_queued: u32,
+    /// The commit being passed on, and whether that was queued.
+    commit: Commit,
+    was_queued: u32,
+    /// If not 0, a surface has committed for the first time in this write.
+    has_new_surface: u32,
     strikes: u32,
     requests: Stream,
     events: Stream,
@@ -101,15 +114,19 @@ impl Connection {
             Direction::Requests => &mut self.requests,
             Direction::Events => &mut self.events,
         };
-        match (window.step(stream, write), direction) {
-            (Step::Message(message), Direction::Requests) => self.request(message, write),
-            (Step::Message(message), Direction::Events) => self.event(message, write),
-            (Step::Refilled, _) => {}
-            (Step::End, _) => return false,
-            (Step::Unreadable, _) => {
-                if self.confirmed == 0 {
-                    self.strikes += 1;
-                } else {
+        match window.step(stream, write) {
+            Step::Message(message) => {
+                self.has_parsed = 1;
+                match direction {
+                    Direction::Requests => self.request(message, write),
+                    Direction::Events => self.event(message, write),
+                }
+            }
+            Step::Refilled => {}
+            Step::End => return false,
+            Step::Unreadable => {
+                self.strikes = self.strikes.saturating_add(1);
+                if self.confirmed != 0 {
                     self.unreadable = self.unreadable.saturating_add(1);
                 }
                 return false;
@@ -123,6 +140,8 @@ impl Connection {
     pub fn end_write(&mut self, direction: Direction, write: &mut impl Write) {
         if direction == Direction::Events {
             self.input.end_scroll_frame(self.pid, write);
+        } else if core::mem::take(&mut self.has_new_surface) != 0 {
+            self.confirm_children(write);
         }
         if write.time_ns().wrapping_sub(self.trouble_reported_ns) >= TROUBLE_WINDOW_NS
             && let Some(trouble) = self.take_trouble()
@@ -135,7 +154,7 @@ impl Connection {
     /// The trouble that has not been reported yet.
     #[inline(always)]
     pub fn take_trouble(&mut self) -> Option<ClientTrouble> {
-        if self.unreadable | self.flood | self.table_full == 0 || self.confirmed == 0 {
+        if self.unreadable | self.flood | self.table_full == 0 || !self.speaks_wayland() {
             return None;
         }
         Some(ClientTrouble {
@@ -159,6 +178,11 @@ impl Connection {
     /// The socket speaks something else.
     #[inline(always)]
     pub fn is_foreign(&self) -> bool {
-        self.confirmed == 0 && self.strikes >= MAX_STRIKES
+        self.strikes >= MAX_STRIKES && !self.speaks_wayland()
+    }
+
+    #[inline(always)]
+    fn speaks_wayland(&self) -> bool {
+        self.confirmed != 0 && self.has_parsed != 0
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 use super::PeriodSpec;
 use crate::engine::{ExpectedRate, Options};
 use crate::source::file::{self, MAX_TITLE_LINES};
-use crate::source::live::LiveArgs;
+use crate::source::live::{LiveArgs, ProbeArgs};
 use crate::typed;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -25,8 +25,8 @@ pub struct Config {
     pub listen: SocketAddr,
     pub token_file: Option<PathBuf>,
     pub user: Option<String>,
-    #[serde(with = "Probes")]
-    pub probes: LiveArgs,
+    #[serde(deserialize_with = "probes")]
+    pub probes: ProbeArgs,
     #[serde(with = "Analysis")]
     pub analysis: Options,
     pub metrics: MetricsConfig,
@@ -41,7 +41,7 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, 9470).into(),
             token_file: None,
             user: None,
-            probes: LiveArgs::default(),
+            probes: ProbeArgs::default(),
             analysis: Options::default(),
             metrics: MetricsConfig::default(),
             flight_recorder: FlightConfig::default(),
@@ -50,9 +50,8 @@ impl Default for Config {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(remote = "LiveArgs", default = "LiveArgs::default")]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct Probes {
     btf: Option<PathBuf>,
     no_clients: bool,
@@ -60,6 +59,20 @@ struct Probes {
     key_timing: bool,
     #[serde(deserialize_with = "buffer_size")]
     buffer_kib: Option<u32>,
+    no_stacks: bool,
+}
+
+fn probes<'de, D: Deserializer<'de>>(input: D) -> Result<ProbeArgs, D::Error> {
+    let keys = Probes::deserialize(input)?;
+    let live = LiveArgs {
+        btf: keys.btf,
+        no_clients: keys.no_clients,
+        no_input: keys.no_input,
+        key_timing: keys.key_timing,
+        buffer_kib: keys.buffer_kib,
+    };
+    let no_stacks = keys.no_stacks;
+    Ok(ProbeArgs { live, no_stacks })
 }
 
 #[derive(Deserialize)]
@@ -175,7 +188,7 @@ impl Config {
         let folder = path.parent().unwrap_or(Path::new(""));
         let paths = [
             &mut config.token_file,
-            &mut config.probes.btf,
+            &mut config.probes.live.btf,
             &mut config.flight_recorder.directory,
             &mut config.reporter.file,
             &mut config.reporter.timestats_directory,

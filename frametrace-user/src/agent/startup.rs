@@ -58,14 +58,14 @@ pub fn run(
 
     // A file is there in full before the first request is read; a pipe or a paced replay is not.
     let reads_ahead = (replay.as_ref()).is_some_and(|it| it.speed.is_none() && it.path.is_file());
-    let source = match replay {
+    let mut source = match replay {
         Some(replay) => {
             let is_pipe =
                 replay.path == Path::new("-") || replay.path.exists() && !replay.path.is_file();
             let opened = (!is_pipe).then(|| FileSource::open(&replay.path));
             Source::File(replay, opened.transpose()?)
         }
-        None => Source::Live(Box::new(Live::attach_what_exists(&config.probes)?)),
+        None => Source::Live(Box::new(Live::attach_what_exists_with(&config.probes)?)),
     };
     match account {
         Some(account) => {
@@ -80,6 +80,9 @@ pub fn run(
     }
 
     rustix::thread::set_no_new_privs(true).context("cannot give up gaining privileges")?;
+    if let Source::Live(live) = &mut source {
+        live.start_resolving_stacks();
+    }
 
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -23,7 +23,7 @@ use super::analysis::AnalysisArgs;
 use super::report::SelectionArgs;
 use crate::engine::{Engine, Options};
 use crate::model::Finding;
-use crate::source::live::LiveArgs;
+use crate::source::live::ProbeArgs;
 use crate::stats::Selection;
 use crate::stats::recent::Recent;
 
@@ -48,7 +48,7 @@ pub struct Args {
     analysis: AnalysisArgs,
 
     #[command(flatten)]
-    live: LiveArgs,
+    live: ProbeArgs,
 }
 
 /// Gives the terminal back on every way out, a panic included.

@@ -8,6 +8,7 @@ use crate::support::{Recording, assert_says};
 fn the_demo_names_the_stuttering_app_and_not_the_smooth_one() {
     let run = xtask::demo::trace().unwrap();
     assert_says(&run.text("report.txt").unwrap(), "6 hitches");
+    assert_says(&run.text("function.txt").unwrap(), "spin_until");
     let report = Recording::new(run, Kernel::Newest, "demo").report(&[]);
     let caused = |name: &str| {
         let app = report.processes.iter().find(|app| app.name == name);

@@ -1,4 +1,5 @@
-//! Writes out every byte that the probes of the one running frametrace have put in a ring buffer.
+//! Writes out every byte that the probes of the one running frametrace have put in a ring buffer:
+//! with `--stacks` the one that only the stack keeper reads, and otherwise all the others.
 
 use std::io::Write;
 use std::os::fd::AsFd;
@@ -9,9 +10,10 @@ use rustix::mm::{MapFlags, ProtFlags, mmap};
 
 fn main() -> Result<()> {
     let page = rustix::param::page_size();
+    let wants_stacks = std::env::args().any(|argument| argument == "--stacks");
     for map in loaded_maps() {
         let map = map?;
-        if map.map_type()? != MapType::RingBuf {
+        if map.map_type()? != MapType::RingBuf || (map.name() == b"STACKS") != wants_stacks {
             continue;
         }
         // One page holds the reader's position and the next the writer's; then come the records.

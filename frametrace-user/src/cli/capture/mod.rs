@@ -15,7 +15,7 @@ use anyhow::{Result, ensure};
 use super::report::{Format, ReportArgs, Reporter};
 use crate::entry::Entry;
 use crate::source::live::privileges::{self, Invoker};
-use crate::source::live::{Live, LiveArgs};
+use crate::source::live::{Live, ProbeArgs};
 use crate::typed;
 use command::Workload;
 use progress::ProgressLine;
@@ -45,7 +45,7 @@ pub struct Args {
     report: ReportArgs,
 
     #[command(flatten)]
-    live: LiveArgs,
+    live: ProbeArgs,
 }
 
 /// A bare number is in seconds.
@@ -56,7 +56,7 @@ pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut waiter = Waiter::new()?;
-    let mut live = Live::attach(&args.live)?;
+    let mut live = Live::attach_with(&args.live)?;
     let started = Instant::now();
     waiter.watch(&live)?;
 
@@ -68,6 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         outputs.reporter.hold_output()?;
     }
     privileges::drop_capabilities()?;
+    live.start_resolving_stacks();
 
     log::info!(
         "tracing{}",

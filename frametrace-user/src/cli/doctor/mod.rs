@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::capture::parse_duration;
-use crate::source::live::{self, Live, LiveArgs, privileges};
+use crate::source::live::{self, Live, ProbeArgs, privileges};
 use diagnosis::Diagnosis;
 use vblank_request::VblankRequest;
 
@@ -23,11 +23,11 @@ pub struct Args {
     hooks: bool,
 
     #[command(flatten)]
-    live: LiveArgs,
+    probes: ProbeArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut live = Live::attach(&args.live)?;
+    let mut live = Live::attach_with(&args.probes)?;
     // An idle display has its vblank interrupt off, and would look like one that has none.
     let requests: Vec<_> = live::cards()
         .into_iter()
@@ -35,7 +35,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .collect();
     privileges::give_up()?;
 
-    let mut diagnosis = Diagnosis::new(&args.live, requests.iter().map(|request| request.card));
+    let mut diagnosis = Diagnosis::new(
+        &args.probes.live,
+        requests.iter().map(|request| request.card),
+    );
     let (started, mut events) = (Instant::now(), Vec::new());
     while let Some(left) = args.duration.checked_sub(started.elapsed()) {
         std::thread::sleep(left.min(Duration::from_millis(100)));

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::entry::Entry;
 use crate::export::printable;
 use crate::source::file::FileSource;
-use crate::source::live::{Live, LiveArgs, privileges};
+use crate::source::live::{Live, ProbeArgs, privileges};
 use crate::stats::Selection;
 
 const SPEEDS: std::ops::RangeInclusive<f64> = 0.01..=1000.0;
@@ -54,9 +54,10 @@ pub(super) fn parse_speed(text: &str) -> Result<f64, String> {
 }
 
 impl Feed {
-    pub fn attach(args: &LiveArgs) -> anyhow::Result<Self> {
-        let live = Live::attach(args)?;
+    pub fn attach(args: &ProbeArgs) -> anyhow::Result<Self> {
+        let mut live = Live::attach_with(args)?;
         privileges::give_up()?;
+        live.start_resolving_stacks();
         Ok(Self::Live(Box::new(live)))
     }
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
 
 use super::cgroup;
-use crate::entry::Entry;
+use crate::entry::{Entry, detail};
 use crate::event::{self, Kind, ThreadState, Trouble};
 
 /// Past this many, processes are forgotten, and so described again.
@@ -132,6 +132,11 @@ impl Decoder {
                 fences: fences(rest),
                 fences_inferred: it.fences_inferred != 0,
             }),
+            QueuedCommit(it) => {
+                let queued = detail::QueuedCommit { connection, surface: it.surface };
+                events.push(Entry::detail(time_ns, detail::Kind::QueuedCommit(queued)));
+                return None;
+            },
             Subsurface(it) => Kind::Subsurface(event::Subsurface {
                 connection,
                 surface: it.surface,

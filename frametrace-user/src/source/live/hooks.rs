@@ -10,6 +10,8 @@ pub enum Mechanism {
     Kprobe,
     /// fentry where the kernel has it, else a kprobe: the program of the same name plus `_kprobe`.
     Entry,
+    /// It runs when it is read.
+    Iterator,
 }
 
 #[derive(Debug)]
@@ -189,15 +191,26 @@ pub const THREADS: Group = Group {
     ],
 };
 
+pub const STACKS: Group = Group {
+    shows: "stacks, so no functions",
+    need: Some(Need::Core),
+    hooks: &[
+        hook(Mechanism::Iterator, "list_mappings", &["bpf_iter_task_vma"]),
+        hook(Entry, "tick", &["update_process_times"]),
+    ],
+};
+
 pub const INPUT: Group = Group {
     shows: "input devices",
     need: Some(Need::Input),
     hooks: &[skippable(hook(Entry, "input_event", &["input_event"]))],
 };
 
-/// The functions that are hooked with fentry where the kernel has it.
+/// The functions that are hooked with fentry where the kernel has it, or stand for an iterator.
 pub fn entry_targets() -> Vec<&'static str> {
-    let hooks = [CLIENTS, INPUT].into_iter().flat_map(|group| group.hooks);
-    let entries = hooks.filter(|hook| hook.mechanism == Entry);
+    let hooks = [CLIENTS, INPUT, STACKS]
+        .into_iter()
+        .flat_map(|group| group.hooks);
+    let entries = hooks.filter(|hook| matches!(hook.mechanism, Entry | Mechanism::Iterator));
     entries.map(|hook| hook.targets[0]).collect()
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use frametrace_ebpf::journal::{self, Field};
 use frametrace_ebpf::layout::{FIELD_COUNT, LOOKUPS, Lookup, MISSING, Need};
+use frametrace_ebpf::stacks;
 
 use super::btf::{Btf, Definitions, MAX_BYTES};
 use super::hooks;
@@ -19,6 +20,7 @@ const MODULES: [&str; 4] = ["drm", "gpu_sched", "unix", "input_core"];
 pub struct Layout {
     pub values: [u32; FIELD_COUNT],
     pub journal: JournalLayout,
+    pub stacks: [u32; stacks::LOOKUPS.len()],
     /// The functions that fentry attaches to, with their BTF ids, lowest first.
     pub entry_ids: Vec<(&'static str, u32)>,
 }
@@ -30,6 +32,7 @@ impl Layout {
             values: [MISSING; journal::LOOKUPS.len()],
             preempt_count_distance: None,
         },
+        stacks: [MISSING; stacks::LOOKUPS.len()],
         entry_ids: Vec::new(),
     };
 
@@ -86,6 +89,7 @@ impl Layout {
         };
         Layout {
             values: std::array::from_fn(|field| answer(&LOOKUPS[field].1)),
+            stacks: stacks::LOOKUPS.each_ref().map(&mut answer),
             journal: JournalLayout {
                 values: journal::LOOKUPS.each_ref().map(&mut answer),
                 preempt_count_distance: files
@@ -94,6 +98,11 @@ impl Layout {
             },
             entry_ids: Vec::new(),
         }
+    }
+
+    pub fn lacks_for_stacks(&self) -> Option<&'static str> {
+        let field = self.stacks.iter().position(|&value| value == MISSING)?;
+        spellings(&stacks::LOOKUPS[field]).first().copied()
     }
 
     /// The first field that is needed for this and was not found.

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use anyhow::{Context, Result, anyhow, bail};
 use aya::Ebpf;
 use aya::programs::{Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
+use frametrace_ebpf::control::feature;
 
 use super::hooks::{Group, Hook, Mechanism};
 use super::layout::Layout;
@@ -32,7 +33,7 @@ pub struct Settings<'a> {
 #[derive(Clone, Debug)]
 pub struct Attached {
     pub target: &'static str,
-    /// `tracepoint`, `kprobe` or `fentry`.
+    /// `tracepoint`, `kprobe`, `fentry` or `iterator`.
     pub mechanism: &'static str,
 }
 
@@ -58,10 +59,14 @@ impl Loader {
             .override_global("LAYOUT", &settings.layout.values[..], true)
             .override_global("JOURNAL_LAYOUT", &journal.values[..], true)
             .override_global("PREEMPT_COUNT_DISTANCE", &preempt_count_distance, true)
+            .override_global("STACK_LAYOUT", &settings.layout.stacks[..], true)
             .override_global("FEATURES", &settings.features, true)
             .override_global("POSSIBLE_CPUS", &cpus, true)
             .override_global("AYA_LOG_LEVEL", &log_level, true)
             .map_max_entries("RECORDS", settings.ring_bytes);
+        if settings.features & feature::STACKS == 0 {
+            loader.map_max_entries("STACKS", 1);
+        }
         if !settings.logs {
             loader.map_max_entries("AYA_LOGS", 1);
         }
@@ -145,6 +150,12 @@ impl Loader {
                     .and_then(|()| program.attach())
                     .map(|_| first),
             ),
+            // Each reader makes a link of its own.
+            Program::Iter(program) => {
+                let items = first.trim_start_matches("bpf_iter_");
+                let loaded = program.load(items, &self.entry_btf);
+                ("iterator", loaded.map(|()| first))
+            }
             _ => bail!("the probe {name} is of an unknown type"),
         };
         let target = outcome.map_err(|error| explain(error, mechanism, first))?;
@@ -162,6 +173,7 @@ impl Loader {
             Some(Program::RawTracePoint(program)) => program.unload(),
             Some(Program::KProbe(program)) => program.unload(),
             Some(Program::FEntry(program)) => program.unload(),
+            Some(Program::Iter(program)) => program.unload(),
             _ => Ok(()),
         };
     }

@@ -13,6 +13,7 @@ pub mod privileges;
 mod ring;
 mod sampler;
 mod setup;
+mod stacks;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
@@ -32,6 +33,7 @@ use journal::Journal;
 use ring::Ring;
 use sampler::Sampler;
 use setup::Setup;
+use stacks::Stacks;
 
 const DEFAULT_BUFFER_KIB: u32 = 1024;
 /// Short enough that a gap of 250 ms gets a sample after its first 50.
@@ -76,6 +78,25 @@ impl LiveArgs {
     }
 }
 
+/// [`LiveArgs`], and what only frametrace's own commands can ask for.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+pub(crate) struct ProbeArgs {
+    #[command(flatten)]
+    pub live: LiveArgs,
+
+    /// Do not copy the stacks of late threads, and so name no functions
+    #[arg(long, help_heading = "Probes")]
+    pub no_stacks: bool,
+}
+
+impl From<&LiveArgs> for ProbeArgs {
+    /// Stacks take a fork, which a caller of the library does not expect.
+    fn from(live: &LiveArgs) -> Self {
+        let (live, no_stacks) = (live.clone(), true);
+        Self { live, no_stacks }
+    }
+}
+
 /// The attached probes. They are detached when this is dropped or the process ends.
 ///
 /// Its descriptor must be waited on edge-triggered: it signals when the ring fills or frames resume.
@@ -86,6 +107,7 @@ pub struct Live {
     decoder: Decoder,
     sampler: Sampler,
     journal: Option<Journal>,
+    stacks: Stacks,
     attached: Vec<Attached>,
     coverage: Coverage,
     absent_modules: Vec<&'static str>,
@@ -112,18 +134,32 @@ fn boottime_offset_ns() -> u64 {
 impl Live {
     /// Fails unless a display can be seen.
     pub fn attach(args: &LiveArgs) -> Result<Live> {
+        Self::attach_with(&args.into())
+    }
+
+    pub(crate) fn attach_with(args: &ProbeArgs) -> Result<Live> {
         preflight::check()?;
         ensure!(!cards().is_empty(), preflight::NO_DEVICE);
         let setup = Setup::attach(args, true)?;
         ensure!(setup.coverage.vblanks, "{}", setup.warnings.join("; "));
-        Self::start(args, setup, false)
+        Self::start(&args.live, setup, false)
     }
 
     /// Where no display can be seen, the coverage and a warning say so.
     pub fn attach_what_exists(args: &LiveArgs) -> Result<Live> {
+        Self::attach_what_exists_with(&args.into())
+    }
+
+    pub(crate) fn attach_what_exists_with(args: &ProbeArgs) -> Result<Live> {
         preflight::check()?;
         let lacks_device = cards().is_empty();
-        Self::start(args, Setup::attach(args, !lacks_device)?, lacks_device)
+        let setup = Setup::attach(args, !lacks_device)?;
+        Self::start(&args.live, setup, lacks_device)
+    }
+
+    /// Forks, so call it once root has been given up and before any other thread starts.
+    pub(crate) fn start_resolving_stacks(&mut self) {
+        self.stacks.start();
     }
 
     fn start(args: &LiveArgs, setup: Setup, lacked_device: bool) -> Result<Live> {
@@ -139,6 +175,10 @@ impl Live {
             journal: journal.transpose()?,
             logger: logs.then(|| EbpfLogger::init(&mut probes)).transpose()?,
             ring: Ring::take(&mut probes, args.ring_bytes(), skippable)?,
+            stacks: match setup.has_stacks {
+                true => Stacks::take(&mut probes)?,
+                false => Stacks::Off,
+            },
             probes,
             decoder: Decoder::default(),
             sampler: Sampler::default(),
@@ -226,6 +266,7 @@ impl Live {
         if let Some(journal) = &mut self.journal {
             journal.drain(now_ns, events);
         }
+        self.stacks.drain(now_ns, events);
         self.is_animating = !is_complete || self.sampler.is_animating(now_ns);
         self.ring.request_wake(!self.is_animating);
         events.extend(self.loss().map(Entry::from));

@@ -9,7 +9,7 @@ use frametrace_ebpf::layout::Need;
 use super::hooks::{self, Group};
 use super::layout::{JournalLayout, KERNEL_BTF, Layout};
 use super::loader::{self, Loader, Settings};
-use super::{LiveArgs, preflight};
+use super::{LiveArgs, ProbeArgs, preflight};
 use crate::event::Coverage;
 
 const ONLY_TRACEPOINTS: &str =
@@ -21,19 +21,23 @@ pub struct Setup {
     pub warnings: Vec<String>,
     /// `None` unless threads are logged.
     pub journal: Option<JournalLayout>,
+    pub has_stacks: bool,
     layout: Layout,
 }
 
 impl Setup {
-    pub fn attach(args: &LiveArgs, has_device: bool) -> Result<Setup> {
+    pub fn attach(args: &ProbeArgs, has_device: bool) -> Result<Setup> {
+        let (wants_stacks, args) = (!args.no_stacks, &args.live);
         let mut warnings = Vec::new();
         let layout = read_layout(args.btf.as_deref(), &mut warnings)?;
         let has_layout = layout.lacks(Need::Core).is_none();
         let wants_input = has_layout && !args.no_input;
+        let can_have_stacks = has_layout && layout.lacks_for_stacks().is_none();
         let features = [
             (feature::LAYOUT, has_layout),
             (feature::INPUT, wants_input),
             (feature::KEY_TIMING, wants_input && args.key_timing),
+            (feature::STACKS, wants_stacks && can_have_stacks),
         ];
         // fentry goes by the numbers in the kernel's own BTF, whatever else was supplied.
         let read_own = || Layout::read(KERNEL_BTF.as_ref()).unwrap_or(Layout::UNKNOWN);
@@ -66,10 +70,12 @@ impl Setup {
             coverage: Coverage::default(),
             warnings,
             journal: None,
+            has_stacks: false,
             layout,
         };
         if has_device {
             setup.attach_levels(args, has_layout);
+            setup.has_stacks = wants_stacks && setup.coverage.commits && setup.add_stacks();
         } else {
             setup.warnings.push(preflight::NO_DEVICE.into());
         }
@@ -113,6 +119,16 @@ impl Setup {
             }
             None => self.journal = self.add(&hooks::THREADS).then_some(self.layout.journal),
         }
+    }
+
+    fn add_stacks(&mut self) -> bool {
+        let Some(field) = self.layout.lacks_for_stacks() else {
+            return self.add(&hooks::STACKS);
+        };
+        let shows = hooks::STACKS.shows;
+        self.warnings
+            .push(format!("cannot see {shows}: the BTF lacks {field}"));
+        false
     }
 
     /// Attaches a group, or warns of what will not be seen.

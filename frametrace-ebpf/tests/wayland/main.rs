@@ -1,5 +1,7 @@
 //! The Wayland parser, on the host. Opcodes and arguments are those of the protocols' XML files.
 
+mod real_clients;
+
 use frametrace_ebpf::record::{self, Record, Task, attach, input_class, scroll};
 use frametrace_ebpf::wayland::{
     CHUNK_BYTES, Chunk, Commit, Connection, Direction, MAX_COMMITS_PER_WINDOW, MAX_SURFACES,

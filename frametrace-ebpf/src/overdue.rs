@@ -1,0 +1,246 @@
+//! When a stack is worth copying: while a thread that has been posting frames is overdue.
+//!
+//! The verdict on a frame comes later, in userspace, so the limit errs towards copying. This runs
+//! in the kernel and is tested outside it. Several CPUs share it unlocked; a race costs one copy.
+
+use zerocopy::FromZeros;
+
+use crate::verifier::{opaque, repeat};
+
+const MAX_POSTERS: usize = 32;
+const MILLISECOND_NS: u64 = 1_000_000;
+/// A gap is sampled for this long at most.
+const MAX_GAP_NS: u64 = 3000 * MILLISECOND_NS;
+/// Posts closer than this are one frame, on several surfaces or displays.
+const SAME_FRAME_NS: u64 = 2 * MILLISECOND_NS;
+/// Posts further apart than this are no animation.
+const MAX_INTERVAL_NS: u64 = 250 * MILLISECOND_NS;
+const FIRST_INTERVAL_NS: u64 = 16_666_667;
+/// Short intervals count up to the second of these, and a long one halves the count.
+const ANIMATING_STREAK: u32 = 2;
+const MAX_STREAK: u32 = 8;
+/// On one CPU: every tick or so at first, and less often as a gap grows.
+const MIN_SPACING_NS: u64 = 3 * MILLISECOND_NS;
+const MAX_SPACING_NS: u64 = 20 * MILLISECOND_NS;
+/// Each budget allows this many copies at once, and then one at each interval below.
+const BURST: u64 = 200;
+const POSTER_COPY_INTERVAL_NS: u64 = 10 * MILLISECOND_NS;
+/// Other programs run after every animation, and must not use up the posters' budget.
+const BYSTANDER_COPY_INTERVAL_NS: u64 = 25 * MILLISECOND_NS;
+const MAX_SLEEP_COPIES_PER_FRAME: usize = 4;
+const SITE_BITS: usize = 1024;
+/// Past this many, new sites would too often pass for usual ones, so all are learnt again.
+const MAX_USUAL_SITES: u32 = 64;
+
+#[repr(C)]
+#[derive(FromZeros)]
+pub struct Poster {
+    tid: u32,
+    pid: u32,
+    posted_ns: u64,
+    /// When its next frame is overdue; 0 unless it is animating.
+    due_ns: u64,
+    interval_ns: u64,
+    jitter_ns: u64,
+    streak: u32,
+    usual_site_count: u32,
+    new_site_count: u32,
+    /// Where it has slept in this frame, apart from the usual sites.
+    new_sites: [u16; MAX_SLEEP_COPIES_PER_FRAME],
+    /// Where it has slept in punctual frames.
+    usual_sites: [u8; SITE_BITS / 8],
+}
+
+/// What one CPU keeps. All zeros is a fresh one.
+#[repr(C)]
+#[derive(FromZeros)]
+pub struct Cpu {
+    copied_ns: u64,
+    /// What a look at the posters finds. In registers, recent verifiers would follow every case.
+    next_check_ns: u64,
+    least_overdue_ns: u64,
+    is_posters: u64,
+}
+
+/// All zeros is a fresh one.
+#[repr(C)]
+#[derive(FromZeros)]
+pub struct Watch {
+    /// No frame is overdue before this.
+    next_check_ns: u64,
+    /// For posters' processes and for others: when the copies so far will have been paid for.
+    spent_until_ns: [u64; 2],
+    poster_count: u64,
+    posters: [Poster; MAX_POSTERS],
+    /// By thread id, the place to look in.
+    places: [u8; 4096],
+}
+
+impl Watch {
+    #[inline(always)]
+    fn poster(&mut self, tid: u32) -> Option<&mut Poster> {
+        let place = usize::from(self.places[tid as usize % self.places.len()]);
+        Some(&mut self.posters[place % MAX_POSTERS]).filter(|poster| poster.tid == tid)
+    }
+
+    #[inline(never)]
+    fn admit(&mut self, pid: u32, tid: u32, now_ns: u64) {
+        let is_free = |it: &Poster| it.tid == 0 || now_ns > it.posted_ns + MAX_GAP_NS;
+        let Some(place) = self.posters.iter().position(is_free) else {
+            return;
+        };
+        // Through memory, the verifier follows the rest once and not for each place.
+        let hint = &mut self.places[tid as usize % 4096];
+        *hint = place as u8;
+        self.poster_count = self.poster_count.max(place as u64 + 1);
+        // SAFETY: it is a reference.
+        let place = unsafe { core::ptr::read_volatile(hint) };
+        let poster = &mut self.posters[usize::from(place) % MAX_POSTERS];
+        poster.zero();
+        (poster.pid, poster.tid, poster.posted_ns) = (pid, tid, now_ns);
+        poster.interval_ns = FIRST_INTERVAL_NS;
+    }
+
+    /// Notes a frame. True if it was punctual and had a sleep copied, which is then of no use.
+    #[inline(always)]
+    pub fn post(&mut self, pid: u32, tid: u32, now_ns: u64) -> bool {
+        let Some(poster) = self.poster(tid) else {
+            self.admit(pid, tid, now_ns);
+            return false;
+        };
+        let is_withdrawn = poster.new_site_count != 0 && now_ns < poster.due_ns;
+        if is_withdrawn {
+            poster.accept_new_sites();
+        }
+        (poster.pid, poster.new_site_count) = (pid, 0);
+        poster.learn(now_ns);
+        let due_ns = poster.due_ns;
+        if due_ns != 0 && due_ns < self.next_check_ns {
+            self.next_check_ns = due_ns;
+        }
+        is_withdrawn
+    }
+
+    #[inline(always)]
+    pub fn is_all_punctual(&self, now_ns: u64) -> bool {
+        now_ns < self.next_check_ns
+    }
+
+    /// At a tick: whether to copy the running thread of `pid`, which is 0 for the kernel's.
+    #[inline(always)]
+    pub fn wants_running(&mut self, pid: u32, now_ns: u64, cpu: &mut Cpu) -> bool {
+        // The check is put off by a second at most, in case a post races with this.
+        cpu.next_check_ns = now_ns + 1000 * MILLISECOND_NS;
+        (cpu.least_overdue_ns, cpu.is_posters) = (u64::MAX, 0);
+        let (posters, found) = (&self.posters, &mut *cpu);
+        repeat(self.poster_count as u32, move |place| {
+            let poster = &posters[opaque(place.into()) as usize % MAX_POSTERS];
+            if poster.is_overdue(now_ns) {
+                found.least_overdue_ns = found.least_overdue_ns.min(now_ns - poster.due_ns);
+                found.is_posters |= u64::from(poster.pid == pid);
+                found.next_check_ns = 0;
+            } else if poster.due_ns > now_ns {
+                found.next_check_ns = found.next_check_ns.min(poster.due_ns);
+            }
+            true
+        });
+        self.next_check_ns = cpu.next_check_ns;
+        let spacing_ns = (cpu.least_overdue_ns / 8).clamp(MIN_SPACING_NS, MAX_SPACING_NS);
+        let is_wanted = cpu.least_overdue_ns != u64::MAX
+            && pid != 0
+            && now_ns >= cpu.copied_ns + spacing_ns
+            && self.spend(cpu.is_posters != 0, now_ns);
+        if is_wanted {
+            cpu.copied_ns = now_ns;
+        }
+        is_wanted
+    }
+
+    #[inline(always)]
+    pub fn is_animating(&mut self, tid: u32) -> bool {
+        self.poster(tid).is_some_and(|poster| poster.due_ns != 0)
+    }
+
+    /// A thread goes to sleep at `site`. If that is to be copied, returns when its frame is due.
+    #[inline(always)]
+    pub fn wants_sleep(&mut self, tid: u32, site: u64, now_ns: u64) -> Option<u64> {
+        let poster = self.poster(tid)?;
+        let bit = (site.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize % SITE_BITS;
+        let (count, due_ns) = (poster.new_site_count as usize, poster.due_ns);
+        if poster.usual_sites[bit / 8] >> (bit % 8) & 1 != 0
+            || count >= MAX_SLEEP_COPIES_PER_FRAME
+            || due_ns == 0
+            || now_ns > poster.posted_ns + MAX_GAP_NS
+        {
+            return None;
+        }
+        poster.new_sites[opaque(count as u64) as usize % MAX_SLEEP_COPIES_PER_FRAME] = bit as u16;
+        poster.new_site_count += 1;
+        self.spend(true, now_ns).then_some(due_ns)
+    }
+
+    /// Whether to copy the two ends of a long wait of `tid` that is ending.
+    #[inline(always)]
+    pub fn wants_waking(&mut self, tid: u32, now_ns: u64) -> bool {
+        let is_overdue = self.poster(tid).is_some_and(|it| it.is_overdue(now_ns));
+        is_overdue && self.spend(true, now_ns)
+    }
+
+    #[inline(always)]
+    fn spend(&mut self, is_posters: bool, now_ns: u64) -> bool {
+        let [posters, bystanders] = &mut self.spent_until_ns;
+        let (spent_until_ns, interval_ns) = match is_posters {
+            true => (posters, POSTER_COPY_INTERVAL_NS),
+            false => (bystanders, BYSTANDER_COPY_INTERVAL_NS),
+        };
+        let is_affordable = *spent_until_ns < now_ns + BURST * interval_ns;
+        if is_affordable {
+            *spent_until_ns = now_ns.max(*spent_until_ns) + interval_ns;
+        }
+        is_affordable
+    }
+}
+
+impl Poster {
+    #[inline(always)]
+    fn is_overdue(&self, now_ns: u64) -> bool {
+        self.due_ns != 0 && self.due_ns <= now_ns && now_ns <= self.posted_ns + MAX_GAP_NS
+    }
+
+    #[inline(always)]
+    fn learn(&mut self, now_ns: u64) {
+        let gap_ns = now_ns.wrapping_sub(self.posted_ns);
+        if gap_ns > MAX_INTERVAL_NS {
+            self.streak /= 2;
+        } else if gap_ns >= SAME_FRAME_NS {
+            self.streak = (self.streak + 1).min(MAX_STREAK);
+            // A hitch moves these little, and a new rate takes them over within some frames.
+            let counted_ns = gap_ns.min(self.interval_ns + self.interval_ns / 2);
+            if counted_ns == gap_ns {
+                self.jitter_ns = (self.jitter_ns * 7 + gap_ns.abs_diff(self.interval_ns)) / 8;
+            }
+            self.interval_ns = (self.interval_ns * 7 + counted_ns) / 8;
+        }
+        let slack_ns = (3 * self.jitter_ns).max(self.interval_ns / 4);
+        let limit_ns = self.interval_ns + slack_ns.min(self.interval_ns * 3 / 4) + MILLISECOND_NS;
+        self.posted_ns = now_ns;
+        self.due_ns = match self.streak {
+            ..ANIMATING_STREAK => 0,
+            _ => now_ns + limit_ns,
+        };
+    }
+
+    #[inline(never)]
+    fn accept_new_sites(&mut self) {
+        if self.usual_site_count >= MAX_USUAL_SITES {
+            (self.usual_sites, self.usual_site_count) = ([0; _], 0);
+        }
+        self.usual_site_count += self.new_site_count;
+        for (index, &bit) in self.new_sites.iter().enumerate() {
+            if index < self.new_site_count as usize {
+                let bit = usize::from(bit) % SITE_BITS;
+                self.usual_sites[bit / 8] |= 1 << (bit % 8);
+            }
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Copies of user stacks, made only around late frames, and the mappings that give them meaning.
+//!
+//! Binaries often have no frame pointers, so the kernel cannot walk a stack itself.
+
+use core::ffi::c_void;
+
+use aya_ebpf::Global;
+use aya_ebpf::helpers::generated as helpers;
+use aya_ebpf::macros::{fentry, kprobe, map};
+use aya_ebpf::maps::{Array, PerCpuArray, RingBuf};
+use aya_ebpf::programs::{FEntryContext, ProbeContext};
+use frametrace_ebpf::control::feature;
+use frametrace_ebpf::layout::{Field, MISSING};
+use frametrace_ebpf::overdue::{Cpu, Watch};
+use frametrace_ebpf::record::Task;
+use frametrace_ebpf::stacks::{
+    Field as StackField, Head, LOOKUPS, MAX_PATH_BYTES, Mapping, PAGE_BYTES, PAGES, Punctual,
+    Registers, flag,
+};
+
+use crate::kernel::{
+    Address, current_ids, current_task, follow, has_feature, now_ns, opaque, read, read_at,
+    read_user, value,
+};
+
+/// `PF_EXITING`, `PF_IO_WORKER` and `PF_KTHREAD`.
+const HAS_NO_USER_STACK: u32 = 0x4 | 0x10 | 0x0020_0000;
+const VM_EXEC: u64 = 4;
+
+#[unsafe(no_mangle)]
+static STACK_LAYOUT: [Global<u32>; LOOKUPS.len()] = [const { Global::new(MISSING) }; LOOKUPS.len()];
+
+#[repr(C)]
+struct Copy {
+    head: Head,
+    pages: [[u8; PAGE_BYTES]; PAGES],
+}
+
+#[repr(C)]
+struct Listing {
+    mapping: Mapping,
+    path: [u8; MAX_PATH_BYTES],
+}
+
+/// Room for 31 copies. One that does not fit is left out, and is no loss of frames.
+#[map]
+static STACKS: RingBuf = RingBuf::with_byte_size(512 << 10, 0);
+#[map]
+static WATCH: Array<Watch> = Array::with_max_entries(1, 0);
+#[map]
+static TICKS: PerCpuArray<Cpu> = PerCpuArray::with_max_entries(1, 0);
+/// Only one process lists mappings.
+#[map]
+static LISTING: Array<Listing> = Array::with_max_entries(1, 0);
+
+#[inline(always)]
+fn at(base: Address, field: StackField) -> Address {
+    base + u64::from(STACK_LAYOUT[field as usize].load()) / 8
+}
+
+#[inline(always)]
+fn watch() -> Option<&'static mut Watch> {
+    has_feature(feature::STACKS).then(|| value(WATCH.get_ptr_mut(0)))?
+}
+
+#[inline(never)]
+pub fn note_post(&Task { pid, tid, .. }: &Task, now_ns: u64) {
+    if watch().is_some_and(|watch| pid != 0 && watch.post(pid, tid, now_ns)) {
+        // Without it, a stack is resolved for nothing.
+        let _ = STACKS.output::<Punctual>(Punctual { tid }, 0);
+    }
+}
+
+#[fentry]
+fn tick(_: FEntryContext) -> u32 {
+    sample_if_overdue();
+    0
+}
+
+#[kprobe]
+fn tick_kprobe(_: ProbeContext) -> u32 {
+    sample_if_overdue();
+    0
+}
+
+#[inline(always)]
+fn sample_if_overdue() -> Option<()> {
+    let (watch, now_ns) = (watch()?, now_ns());
+    if watch.is_all_punctual(now_ns) {
+        return None;
+    }
+    let (cpu, task) = (value(TICKS.get_ptr_mut(0))?, current_task());
+    let pid = current_ids().0 * u32::from(has_user_stack(task));
+    if watch.wants_running(pid, now_ns, cpu) {
+        copy(task, untyped(own_registers()), now_ns, 0, 0);
+    }
+    Some(())
+}
+
+/// The current thread is about to sleep.
+#[inline(always)]
+pub fn note_sleep(tid: u32, now_ns: u64) {
+    if let Some(watch) = watch()
+        && watch.is_animating(tid)
+    {
+        let [instruction, stack] = saved::place(own_registers());
+        if let Some(due_ns) = watch.wants_sleep(tid, instruction ^ stack << 20, now_ns) {
+            let registers = untyped(own_registers());
+            copy(current_task(), registers, now_ns, due_ns, flag::WAITING);
+        }
+    }
+}
+
+/// The current thread, and not an interrupt, is ending a long wait of `sleeper`, whose saved
+/// `registers` may be 0.
+#[inline(always)]
+pub fn note_long_wait(sleeper: Address, registers: Address, tid: u32, now_ns: u64) {
+    if watch().is_some_and(|watch| watch.wants_waking(tid, now_ns)) {
+        copy(current_task(), untyped(own_registers()), now_ns, 0, 0);
+        // Only the current process's memory can be read. This shows waits at a usual site too.
+        if registers != 0 && read::<u32>(sleeper, Field::TaskPid) == current_ids().0 {
+            copy(sleeper, registers, now_ns, 0, flag::WAITING);
+        }
+    }
+}
+
+#[inline(always)]
+fn has_user_stack(task: Address) -> bool {
+    read::<u32>(task, Field::TaskFlags) & HAS_NO_USER_STACK == 0
+}
+
+#[inline(always)]
+fn image(task: Address) -> u64 {
+    let leader = follow(task, Field::TaskLeader);
+    let executions: u64 = read_at(at(leader, StackField::TaskExecutions));
+    read::<u64>(leader, Field::TaskStart).wrapping_add(executions)
+}
+
+/// A pointer whose type the verifier knows, as a plain number.
+#[inline(always)]
+fn untyped<T>(pointer: *const T) -> Address {
+    read_at((&raw const pointer) as Address)
+}
+
+/// Where the current thread's user registers were saved when it entered the kernel.
+#[inline(always)]
+fn own_registers() -> *const u64 {
+    // SAFETY: the helpers take nothing but the current task, and cannot fail.
+    unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) as *const u64 }
+}
+
+/// `task` is a thread of the current process.
+#[inline(never)]
+fn copy(task: Address, registers: Address, time_ns: u64, hold_until_ns: u64, flags: u64) {
+    if !has_user_stack(task) {
+        return;
+    }
+    let Some(mut entry) = STACKS.reserve::<Copy>(0) else {
+        return;
+    };
+    // SAFETY: it holds only integers, and the reader looks at none that is not set here.
+    let Copy { head, pages } = unsafe { entry.assume_init_mut() };
+    let is_32_bit;
+    (head.registers, is_32_bit) = saved::registers(registers);
+    (head.time_ns, head.hold_until_ns, head.image) = (time_ns, hold_until_ns, image(task));
+    (head.pid, head.tid) = (current_ids().0, read(task, Field::TaskTid));
+    head.flags = flags | (u64::from(is_32_bit) * flag::IS_32_BIT);
+    head.page_count = 0;
+    let mut address = head.registers.stack & !(PAGE_BYTES as u64 - 1);
+    for page in pages {
+        if !read_user(address, PAGE_BYTES as u64, page) {
+            break;
+        }
+        address += PAGE_BYTES as u64;
+        head.page_count += 1;
+    }
+    entry.submit(0);
+}
+
+/// The start of `struct pt_regs` is that of `ptrace`, which is part of the kernel's fixed interface.
+mod saved {
+    use super::{Address, Registers, read_at};
+
+    /// The words that hold the instruction pointer, stack pointer, frame pointer, link and mode.
+    const WORDS: [usize; 5] = match IS_X86 {
+        true => [16, 19, 4, 16, 17],
+        false => [32, 31, 29, 30, 33],
+    };
+    const IS_X86: bool = cfg!(bpf_target_arch = "x86_64");
+
+    /// The instruction and stack pointers, by plain loads, which cost less than a helper.
+    #[inline(always)]
+    pub fn place(own: *const u64) -> [u64; 2] {
+        // SAFETY: the verifier knows the struct's type and size, and the kernel catches a fault.
+        unsafe { [WORDS[0], WORDS[1]].map(|word| own.add(word).read_volatile()) }
+    }
+
+    /// Also whether the program is a 32-bit one.
+    #[inline(always)]
+    pub fn registers(saved: Address) -> (Registers, bool) {
+        let word = |index: usize| read_at::<u64>(saved + 8 * WORDS[index] as u64);
+        let registers = Registers {
+            instruction: word(0),
+            stack: word(1),
+            frame: word(2),
+            link: word(3),
+        };
+        let is_32_bit = match IS_X86 {
+            true => word(4) as u16 == 0x23,
+            false => word(4) & 0x10 != 0,
+        };
+        (registers, is_32_bit)
+    }
+}
+
+#[inline(always)]
+fn vdso_address(area: Address) -> Address {
+    let memory = read_at(at(area, StackField::AreaMemory));
+    read_at(at(memory, StackField::MemoryVdso))
+}
+
+/// `struct bpf_iter__task_vma`.
+#[repr(C)]
+struct Visit {
+    /// `struct bpf_iter_meta`, which starts with the file being read.
+    meta: *const *mut c_void,
+    task: *const u8,
+    area: *const u8,
+}
+
+/// Writes a [`Mapping`] and its path for each area that holds code. aya has no attribute for this.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task_vma")]
+extern "C" fn list_mappings(visit: &Visit) -> u32 {
+    let (task, typed_area) = (visit.task, visit.area);
+    if task.is_null() || typed_area.is_null() {
+        return 0;
+    }
+    let area = untyped(typed_area);
+    let Some(Listing { mapping, path }) = value(LISTING.get_ptr_mut(0))
+        .filter(|_| read_at::<u64>(at(area, StackField::AreaFlags)) & VM_EXEC != 0)
+    else {
+        return 0;
+    };
+    let task = untyped(task);
+    *mapping = Mapping {
+        start: read_at(at(area, StackField::AreaStart)),
+        end: read_at(at(area, StackField::AreaEnd)),
+        image: image(task),
+        pid: read(task, Field::TaskPid),
+        ..Mapping::default()
+    };
+    // SAFETY: the offset is that of a pointer in this kernel's BTF, as the verifier checks.
+    let file: *const u8 = unsafe { *typed_area.add(at(0, StackField::AreaFile) as usize).cast() };
+    if !file.is_null() {
+        let inode = read_at(at(untyped(file), StackField::FileInode));
+        let changed_seconds: u64 = read_at(at(inode, StackField::InodeChanged));
+        let generation: u32 = read_at(at(inode, StackField::InodeGeneration));
+        mapping.first_page = read_at(at(area, StackField::AreaFirstPage));
+        mapping.inode = read_at(at(inode, StackField::InodeNumber));
+        mapping.file_bytes = read_at(at(inode, StackField::InodeBytes));
+        mapping.version = changed_seconds ^ u64::from(generation) << 32;
+        // SAFETY: likewise for the path, and the helper writes at most the size that it is given.
+        let length = unsafe {
+            let file_path = file.add(at(0, StackField::FilePath) as usize).cast_mut();
+            helpers::bpf_d_path(
+                file_path.cast(),
+                path.as_mut_ptr().cast(),
+                path.len() as u32,
+            )
+        };
+        // The length counts the closing zero, or is an error.
+        mapping.path_bytes = (length.max(1) - 1) as u32;
+    } else if mapping.start != vdso_address(area) {
+        return 0;
+    }
+    let path_bytes = opaque(mapping.path_bytes.into()) as usize % MAX_PATH_BYTES;
+    // SAFETY: the path follows the mapping, and the helper only reads them.
+    unsafe {
+        let size = (size_of::<Mapping>() + path_bytes) as u32;
+        helpers::bpf_seq_write((*visit.meta).cast(), (&raw const *mapping).cast(), size);
+    }
+    0
+}

@@ -1,0 +1,109 @@
+//! When the probes copy a stack, on the host.
+
+use frametrace_ebpf::overdue::{Cpu, Watch};
+use zerocopy::FromZeros;
+
+const MS: u64 = 1_000_000;
+const APP: u32 = 500;
+const OTHER: u32 = 600;
+const HOME: u64 = 0x7fff_1000;
+const LOCK: u64 = 0x7fff_2468;
+
+/// One CPU that ticks every 4 ms, and one app.
+struct Machine {
+    watch: Watch,
+    now_ns: u64,
+    cpu: Cpu,
+}
+
+impl Machine {
+    fn animating(interval_ms: u64) -> Machine {
+        let mut machine = Machine {
+            watch: Watch::new_zeroed(),
+            now_ns: 100_000 * MS,
+            cpu: Cpu::new_zeroed(),
+        };
+        for _ in 0..40 {
+            machine.frame(APP, interval_ms);
+        }
+        machine
+    }
+
+    /// `pid` runs for this long, and then the app posts. Returns the copies made at ticks.
+    fn frame(&mut self, pid: u32, length_ms: u64) -> u64 {
+        let mut copies = 0;
+        for _ in 0..length_ms {
+            self.now_ns += MS;
+            if self.now_ns.is_multiple_of(4 * MS)
+                && !self.watch.is_all_punctual(self.now_ns)
+                && self.watch.wants_running(pid, self.now_ns, &mut self.cpu)
+            {
+                copies += 1;
+            }
+        }
+        self.watch.post(APP, APP, self.now_ns);
+        copies
+    }
+
+    fn copies_sleep(&mut self, site: u64) -> bool {
+        self.watch.wants_sleep(APP, site, self.now_ns).is_some()
+    }
+}
+
+#[test]
+fn punctual_frames_cost_no_copy_at_any_rate_and_a_late_one_does() {
+    for interval_ms in [7, 16, 33, 42, 100] {
+        let mut machine = Machine::animating(interval_ms);
+        let uneven = [interval_ms + 1, interval_ms - 1].repeat(50).into_iter();
+        assert_eq!(uneven.map(|ms| machine.frame(APP, ms)).sum::<u64>(), 0);
+        assert!(
+            machine.frame(APP, 2 * interval_ms + 8) >= 2,
+            "{interval_ms}"
+        );
+    }
+}
+
+#[test]
+fn hitches_do_not_become_the_cadence() {
+    let mut machine = Machine::animating(16);
+    for _ in 0..600 {
+        assert!(machine.frame(APP, 48) >= 4);
+        assert_eq!((0..3).map(|_| machine.frame(APP, 16)).sum::<u64>(), 0);
+    }
+}
+
+#[test]
+fn a_gap_is_sampled_for_three_seconds_and_a_blinking_cursor_never() {
+    let short = Machine::animating(16).frame(APP, 3000);
+    assert!((100..200).contains(&short), "{short}");
+    assert_eq!(Machine::animating(16).frame(APP, 60_000), short);
+    assert_eq!(Machine::animating(500).frame(APP, 2000), 0);
+}
+
+#[test]
+fn other_programs_have_a_budget_of_their_own() {
+    let mut machine = Machine::animating(16);
+    let mut copies = 0;
+    for _ in 0..100 {
+        (0..10).for_each(|_| _ = machine.frame(OTHER, 16));
+        copies += machine.frame(OTHER, 840);
+    }
+    assert!((1000..=200 + 40 * 100).contains(&copies), "{copies}");
+    let untouched = Machine::animating(16).frame(APP, 100);
+    assert!(untouched >= 10 && machine.frame(APP, 100) == untouched);
+}
+
+#[test]
+fn a_sleep_is_copied_until_a_punctual_frame_has_had_it() {
+    let mut machine = Machine::animating(16);
+    assert!(machine.copies_sleep(HOME));
+    machine.now_ns += 16 * MS;
+    assert!(machine.watch.post(APP, APP, machine.now_ns), "withdrawn");
+    for _ in 0..3 {
+        assert!(!machine.copies_sleep(HOME) && machine.copies_sleep(LOCK));
+        machine.now_ns += 80 * MS;
+        assert!(!machine.watch.post(APP, APP, machine.now_ns));
+    }
+    let copies = (1..20).filter(|site| machine.copies_sleep(LOCK + site * 4096));
+    assert_eq!(copies.count(), 4);
+}

@@ -1,0 +1,198 @@
+//! One executable or library: its unwind table and its symbols.
+
+use std::fs::File;
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use blazesym::symbolize::source::{Elf, Source};
+use blazesym::symbolize::{Input, Symbolizer};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder};
+use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
+use memmap2::Mmap;
+use object::{Object, ObjectSection, ObjectSegment};
+use rustc_hash::FxHashMap;
+
+use super::files;
+#[cfg(target_arch = "aarch64")]
+pub use framehop::aarch64::{
+    CacheAarch64 as Cache, UnwindRegsAarch64 as Registers, UnwinderAarch64 as NativeUnwinder,
+};
+#[cfg(not(target_arch = "aarch64"))]
+pub use framehop::x86_64::{
+    CacheX86_64 as Cache, UnwindRegsX86_64 as Registers, UnwinderX86_64 as NativeUnwinder,
+};
+
+const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
+/// About 700,000 symbols, each of which takes memory to sort.
+const MAX_SYMBOL_TABLE_BYTES: u64 = 16 << 20;
+const MAX_BUILD_ID_BYTES: usize = 32;
+const MAX_NAME_BYTES: usize = 256;
+const MAX_REMEMBERED_NAMES: usize = 512;
+const MALFORMED: &str = "is not a valid ELF file";
+
+/// A part of a binary's image.
+#[derive(Clone)]
+struct Bytes(Rc<dyn AsRef<[u8]>>, Range<usize>);
+
+impl Default for Bytes {
+    fn default() -> Self {
+        Bytes(Rc::new([]), 0..0)
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &(*self.0).as_ref()[self.1.clone()]
+    }
+}
+
+/// All its addresses are those that the file states, not those of any process.
+pub struct Binary {
+    pub build_id: Vec<u8>,
+    /// The file's range and the address of each segment.
+    segments: Vec<(Range<u64>, u64)>,
+    /// The table, and the index to it, each with its address.
+    frames: Option<(Bytes, u64)>,
+    frames_index: Option<(Bytes, u64)>,
+    unwinder: NativeUnwinder<Bytes>,
+    /// The file that has the most symbols. The reason, if there is none, follows the binary's name.
+    symbols: Result<File, &'static str>,
+    symbolizer: Symbolizer,
+    names: FxHashMap<u64, Option<String>>,
+}
+
+impl Binary {
+    pub fn read(file: File) -> Result<Binary, &'static str> {
+        // SAFETY: a file that changes meanwhile can only mislead or end the resolver.
+        let image = unsafe { Mmap::map(&file) }.map_err(|_| MALFORMED)?;
+        Self::parse(Rc::new(image), Some(file))
+    }
+
+    /// The kernel gives every 64-bit process the same one, so this process's stands for all.
+    pub fn vdso() -> Result<Binary, &'static str> {
+        // SAFETY: the kernel maps a whole 64-bit ELF image at this address, for good. It ends with
+        // its section headers.
+        let image: &[u8] = unsafe {
+            let start = libc::getauxval(libc::AT_SYSINFO_EHDR) as *const libc::Elf64_Ehdr;
+            let header = start.as_ref().ok_or(MALFORMED)?;
+            let headers_bytes = usize::from(header.e_shnum) * usize::from(header.e_shentsize);
+            std::slice::from_raw_parts(start.cast(), header.e_shoff as usize + headers_bytes)
+        };
+        Self::parse(Rc::new(image), None)
+    }
+
+    fn parse(image: Rc<dyn AsRef<[u8]>>, file: Option<File>) -> Result<Binary, &'static str> {
+        let all = (*image).as_ref();
+        let elf = object::File::parse(all).map_err(|_| MALFORMED)?;
+        let section = |name| {
+            let section = elf.section_by_name(name)?;
+            let (start, length) = section.file_range()?;
+            let range = start as usize..start.checked_add(length)? as usize;
+            (range.end <= all.len()).then(|| (Bytes(image.clone(), range), section.address()))
+        };
+        let (frames, frames_index) = (section(".eh_frame"), section(".eh_frame_hdr"));
+        let addresses = |part: &Option<(Bytes, u64)>| {
+            let (bytes, start) = part.as_ref()?;
+            Some(*start..start.checked_add(bytes.len() as u64)?)
+        };
+        let tables = ExplicitModuleSectionInfo {
+            eh_frame_svma: addresses(&frames),
+            eh_frame_hdr_svma: addresses(&frames_index),
+            eh_frame: frames.clone().map(|(bytes, _)| bytes),
+            eh_frame_hdr: frames_index.clone().map(|(bytes, _)| bytes),
+            ..ExplicitModuleSectionInfo::default()
+        };
+        let mut unwinder = NativeUnwinder::new();
+        unwinder.add_module(Module::new(String::new(), 0..u64::MAX, 0, tables));
+        let segments = elf.segments().map(|segment| {
+            let (start, length) = segment.file_range();
+            (start..start.saturating_add(length), segment.address())
+        });
+        let build_id = elf.build_id().ok().flatten();
+        let build_id = build_id.filter(|id| id.len() <= MAX_BUILD_ID_BYTES);
+        let symbols = build_id.and_then(|id| File::open(debug_file(id)?).ok());
+        Ok(Binary {
+            build_id: build_id.unwrap_or_default().into(),
+            segments: segments.collect(),
+            frames,
+            frames_index,
+            unwinder,
+            symbols: symbols.or(file).ok_or("has no file").and_then(if_small),
+            symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
+            names: FxHashMap::default(),
+        })
+    }
+
+    pub fn address_of(&self, file_offset: u64) -> Option<u64> {
+        let mut segments = self.segments.iter();
+        let (range, address) = segments.find(|(range, _)| range.contains(&file_offset))?;
+        address.checked_add(file_offset - range.start)
+    }
+
+    /// The function whose symbol covers the address, never one that is only near it.
+    pub fn function(&mut self, address: u64) -> Result<String, &'static str> {
+        let file = self.symbols.as_ref().map_err(|reason| *reason)?;
+        if self.names.len() >= MAX_REMEMBERED_NAMES {
+            self.names.clear();
+        }
+        let name = self.names.entry(address).or_insert_with(|| {
+            let mut elf = Elf::new(files::path_of(file));
+            elf.debug_syms = false;
+            let found = (self.symbolizer)
+                .symbolize_single(&Source::Elf(elf), Input::VirtOffset(address))
+                .ok()?;
+            // blazesym stretches a symbol of no size as far as the next.
+            let name = found.into_sym().filter(|it| it.size.is_some())?.name;
+            Some(name[..name.floor_char_boundary(MAX_NAME_BYTES)].into())
+        });
+        name.clone().ok_or("has no symbol there")
+    }
+
+    /// Whether the table describes this address. Where it does not, framehop would guess.
+    pub fn can_unwind(&self, address: u64) -> bool {
+        let Some((frames, start)) = &self.frames else {
+            return false;
+        };
+        let (frames, read_cie) = (EhFrame::new(frames, LittleEndian), EhFrame::cie_from_offset);
+        let bases = BaseAddresses::default().set_eh_frame(*start);
+        let Some((index, start)) = &self.frames_index else {
+            return frames.fde_for_address(&bases, address, read_cie).is_ok();
+        };
+        let bases = bases.set_eh_frame_hdr(*start);
+        let index = EhFrameHdr::new(index, LittleEndian).parse(&bases, 8);
+        let table = index.as_ref().ok().and_then(|index| index.table());
+        table.is_some_and(|it| (it.fde_for_address(&frames, &bases, address, read_cie)).is_ok())
+    }
+
+    /// Moves `registers` to the caller. Returns its address in the process, unless there is none.
+    pub fn unwind(
+        &self,
+        frame: FrameAddress,
+        registers: &mut Registers,
+        cache: &mut Cache,
+        read_stack: &mut impl FnMut(u64) -> Result<u64, ()>,
+    ) -> Result<Option<u64>, framehop::Error> {
+        (self.unwinder).unwind_frame(frame, registers, cache, read_stack)
+    }
+}
+
+fn debug_file(build_id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(Path::new(DEBUG_FILES).join(format!("{first:02x}/{rest}.debug")))
+}
+
+fn if_small(file: File) -> Result<File, &'static str> {
+    // SAFETY: as in `Binary::read`.
+    let image = unsafe { Mmap::map(&file) }.map_err(|_| MALFORMED)?;
+    let elf = object::File::parse(&*image).map_err(|_| MALFORMED)?;
+    let tables = [".symtab", ".dynsym"].map(|name| elf.section_by_name(name));
+    let mut sizes = tables.iter().flatten().map(|table| table.size());
+    match sizes.all(|size| size <= MAX_SYMBOL_TABLE_BYTES) {
+        true => Ok(file),
+        false => Err("has over 16 MiB of symbols"),
+    }
+}

@@ -1,0 +1,108 @@
+//! Opens the file behind a mapping. The app chose its path, so only the mapped file itself will do.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use frametrace_ebpf::stacks::Mapping;
+use rustix::fs::{Mode, OFlags};
+
+/// The reason, if there is none, follows the file's name.
+pub fn open(mapping: &Mapping, path: &Path) -> Result<File, &'static str> {
+    let process = PathBuf::from(format!("/proc/{}", mapping.pid));
+    let in_its_root = process
+        .join("root")
+        .join(path.strip_prefix("/").unwrap_or(path));
+    let mounted = std::iter::once_with(|| {
+        let [theirs, ours] = [&process, Path::new("/proc/self")].map(|it| it.join("mountinfo"));
+        let [theirs, ours] = [theirs, ours].map(|it| fs::read(it).unwrap_or_default());
+        let [theirs, ours] = [&theirs, &ours].map(|it| String::from_utf8_lossy(it));
+        through_mounts(path, &theirs, &ours)
+    });
+    let places = [path.into(), in_its_root, process.join("exe")];
+    let mut reason = "has been deleted or replaced, or is in a container";
+    for (index, place) in places.into_iter().chain(mounted.flatten()).enumerate() {
+        match open_if_mapped(mapping, &place) {
+            Ok(file) => return Ok(file),
+            Err(error) if index == 0 && error.kind() == ErrorKind::PermissionDenied => {
+                reason = "cannot be read by frametrace's user";
+            }
+            Err(_) => {}
+        }
+    }
+    Err(reason)
+}
+
+/// A path that leads to this very file, whatever becomes of its name.
+pub fn path_of(file: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+}
+
+fn open_if_mapped(mapping: &Mapping, path: &Path) -> io::Result<File> {
+    // Really opening a pipe or a device could block, or have an effect.
+    let handle = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let handle = File::from(handle);
+    let found = handle.metadata()?;
+    // Device numbers differ on btrfs, and overlayfs may put its layer in an inode's high bits.
+    let is_same = found.ino() as u32 == mapping.inode as u32 && found.len() == mapping.file_bytes;
+    if !found.is_file() || !is_same {
+        return Err(ErrorKind::NotFound.into());
+    }
+    File::open(path_of(&handle))
+}
+
+struct Mount {
+    device: String,
+    /// The folder of the file system that is mounted.
+    root: PathBuf,
+    point: PathBuf,
+}
+
+fn mounts(mountinfo: &str) -> impl Iterator<Item = Mount> {
+    mountinfo.lines().filter_map(|line| {
+        let mut fields = line.split(' ').skip(2).map(|it| it.replace("\\040", " "));
+        Some(Mount {
+            device: fields.next()?,
+            root: fields.next()?.into(),
+            point: fields.next()?.into(),
+        })
+    })
+}
+
+/// Where a path in another mount namespace is in this one, given the `mountinfo` of both.
+fn through_mounts(path: &Path, theirs: &str, ours: &str) -> Vec<PathBuf> {
+    let holders = mounts(theirs).filter(|mount| path.starts_with(&mount.point));
+    let Some(holder) = holders.max_by_key(|mount| mount.point.as_os_str().len()) else {
+        return Vec::new();
+    };
+    let within = holder
+        .root
+        .join(path.strip_prefix(&holder.point).unwrap_or(path));
+    mounts(ours)
+        .filter(|mount| mount.device == holder.device)
+        .filter_map(|mount| Some(mount.point.join(within.strip_prefix(&mount.root).ok()?)))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flatpaks_library_is_found_on_the_host() {
+        let theirs = "\
+            90 80 0:50 /newroot / rw - tmpfs tmpfs rw\n\
+            91 90 8:2 /lib/flatpak/my\\040app/files /app ro - ext4 /dev/sda2 rw\n";
+        let ours = "\
+            20 1 8:1 / / rw - ext4 /dev/sda1 rw\n\
+            21 20 8:2 / /var rw - ext4 /dev/sda2 rw\n\
+            22 20 8:2 /log /logs rw - ext4 /dev/sda2 rw\n";
+        assert_eq!(
+            through_mounts("/app/lib/libx.so".as_ref(), theirs, ours),
+            [Path::new("/var/lib/flatpak/my app/files/lib/libx.so")]
+        );
+        assert!(through_mounts("/tmp/libx.so".as_ref(), theirs, ours).is_empty());
+    }
+}
