@@ -1,13 +1,12 @@
 //! A Wayland client that animates for a moment and then misbehaves. It prints its pid.
 
-use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
 use frametrace_tests::player::Screen;
-use frametrace_tests::wayland::{Connection, Window, WindowArgs, request};
+use frametrace_tests::wayland::{Connection, RawWindow, request};
 
 #[derive(Clone, Copy, Parser)]
 enum Misdeed {
@@ -24,7 +23,7 @@ enum Misdeed {
 fn main() -> Result<()> {
     let misdeed = Misdeed::parse();
     println!("{}", std::process::id());
-    let mut window = Window::open(&WindowArgs::default(), Arc::default())?;
+    let mut window = RawWindow::open(Connection::open()?)?;
     for _ in 0..20 {
         window.next_buffer()?;
         window.post(None)?;

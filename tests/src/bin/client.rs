@@ -2,10 +2,13 @@
 
 use clap::Parser;
 use frametrace_tests::player::{PlayerArgs, play};
-use frametrace_tests::wayland::{Window, WindowArgs};
+use frametrace_tests::wayland::{Connection, RawWindow, Window, WindowArgs};
 
 #[derive(Parser)]
 struct Args {
+    /// Cut every message into several writes
+    #[arg(long, conflicts_with = "WindowArgs")]
+    split_writes: bool,
     #[command(flatten)]
     window: WindowArgs,
     #[command(flatten)]
@@ -14,5 +17,10 @@ struct Args {
 
 fn main() -> anyhow::Result<()> {
     let args = Args::parse();
+    if args.split_writes {
+        let mut connection = Connection::open()?;
+        connection.split_writes();
+        return play(&args.player, |_| RawWindow::open(connection));
+    }
     play(&args.player, |stop| Window::open(&args.window, stop))
 }

@@ -1,8 +1,5 @@
 //! A small animated window.
 
-use std::collections::HashMap;
-use std::fs::File;
-use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,22 +8,25 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use drm::Device as _;
 use drm::buffer::{Buffer as _, DrmFourcc};
-use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::event::{PollFd, PollFlags, poll};
+use wayland_client::globals::{GlobalList, registry_queue_init};
+use wayland_client::protocol::wl_buffer::WlBuffer;
+use wayland_client::protocol::wl_compositor::WlCompositor;
+use wayland_client::protocol::wl_shm::{Format, WlShm};
+use wayland_client::protocol::wl_subcompositor::WlSubcompositor;
+use wayland_client::protocol::wl_surface::WlSurface;
+use wayland_client::{Connection, EventQueue, QueueHandle};
+use wayland_protocols::wp::linux_dmabuf::zv1::client::zwp_linux_buffer_params_v1::Flags;
+use wayland_protocols::wp::linux_dmabuf::zv1::client::zwp_linux_dmabuf_v1::ZwpLinuxDmabufV1;
+use wayland_protocols::wp::presentation_time::client::wp_presentation::WpPresentation;
+use wayland_protocols::xdg::shell::client::xdg_wm_base::XdgWmBase;
 
-use super::{Connection, Message, request};
+use super::events::Heard;
+use super::{BUFFERS, DEFAULT_PERIOD_NS, DEFAULT_SIDE, SETTLE_NS, pixels};
 use crate::clock::{now_ns, time_until};
 use crate::device::Device;
 use crate::player::Screen;
 use crate::truth::Shown;
-
-const DEFAULT_SIDE: u32 = 64;
-const BUFFERS: usize = 6;
-/// With alpha, no window can hide another.
-const SHM_FORMAT_ARGB: u32 = 0;
-const FEEDBACK_SYNC_OUTPUT: u16 = 0;
-const FEEDBACK_PRESENTED: u16 = 1;
-const DEFAULT_PERIOD_NS: u64 = 16_666_667;
-const SETTLE_NS: u64 = 300_000_000;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Subsurface {
@@ -34,7 +34,7 @@ enum Subsurface {
     Desynchronized,
 }
 
-#[derive(Clone, Default, clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct WindowArgs {
     /// Ask for no presentation feedback, as most apps do; the truth then has no present times
     #[arg(long)]
@@ -45,15 +45,12 @@ pub struct WindowArgs {
     /// Animate a subsurface instead of the window itself
     #[arg(long)]
     subsurface: Option<Subsurface>,
-    /// Cut every message into several writes
-    #[arg(long)]
-    split_writes: bool,
     /// Share dma-bufs, which can carry fences, instead of memory
     #[arg(long)]
     dmabuf: bool,
-    /// The window's width and height in pixels, for making composition slow [default: 64]
-    #[arg(long)]
-    side: Option<u32>,
+    /// The window's width and height in pixels, for making composition slow
+    #[arg(long, default_value_t = DEFAULT_SIDE)]
+    side: u32,
     /// Cover every other window
     #[arg(long)]
     fullscreen: bool,
@@ -63,203 +60,165 @@ pub struct WindowArgs {
 }
 
 struct Buffer {
-    id: u32,
+    object: WlBuffer,
     dma_buf: Option<OwnedFd>,
-    busy: bool,
 }
 
 pub struct Window {
     args: WindowArgs,
-    connection: Connection,
+    queue: EventQueue<Heard>,
+    heard: Heard,
     stop: Arc<AtomicBool>,
-    wm_base: u32,
-    presentation: u32,
-    xdg_surface: u32,
-    toplevel_surface: u32,
+    presentation: WpPresentation,
     /// The surface that animates.
-    surface: u32,
-    configured: bool,
+    surface: WlSurface,
     buffers: Vec<Buffer>,
     back: usize,
-    callback: Option<u32>,
-    /// The frame that each awaited feedback is about.
-    feedbacks: HashMap<u32, usize>,
-    period_ns: u64,
-    shown: Vec<Option<Shown>>,
 }
 
 impl Window {
     pub fn open(args: &WindowArgs, stop: Arc<AtomicBool>) -> Result<Window> {
-        let mut connection = Connection::open()?;
-        if args.split_writes {
-            connection.split_writes();
-        }
-        let compositor = connection.bind("wl_compositor", 4)?;
-        let wm_base = connection.bind("xdg_wm_base", 1)?;
-        let presentation = connection.bind("wp_presentation", 1)?;
-        let surface = connection.create(compositor, request::COMPOSITOR_CREATE_SURFACE, &[]);
-        let xdg_surface = connection.create(wm_base, request::WM_BASE_GET_XDG_SURFACE, &[surface]);
-        let toplevel = connection.create(xdg_surface, request::XDG_SURFACE_GET_TOPLEVEL, &[]);
+        let (globals, queue) = registry_queue_init(&Connection::connect_to_env()?)?;
+        let handle = &queue.handle();
+        let compositor: WlCompositor = globals.bind(handle, 4..=4, ())?;
+        let wm_base: XdgWmBase = globals.bind(handle, 1..=1, ())?;
+        let surface = compositor.create_surface(handle, ());
+        let xdg_surface = wm_base.get_xdg_surface(&surface, handle, ());
+        let toplevel = xdg_surface.get_toplevel(handle, ());
         if let Some(title) = &args.title {
-            connection.send_text(toplevel, request::TOPLEVEL_SET_TITLE, title);
-            connection.send_text(toplevel, request::TOPLEVEL_SET_APP_ID, title);
+            toplevel.set_title(title.clone());
+            toplevel.set_app_id(title.clone());
         }
         if args.fullscreen {
-            connection.send(toplevel, request::TOPLEVEL_SET_FULLSCREEN, &[0]);
+            toplevel.set_fullscreen(None);
         }
-        connection.send(surface, request::SURFACE_COMMIT, &[]);
-        let side = args.side.unwrap_or(DEFAULT_SIDE);
+        surface.commit();
         let buffers = if args.dmabuf {
-            dma_buffers(&mut connection, side)?
+            dma_buffers(&globals, handle, args.side)?
         } else {
-            shm_buffers(&mut connection, side, BUFFERS)?
+            shm_buffers(&globals, handle, args.side)?
         };
         let mut window = Window {
             args: args.clone(),
-            connection,
+            queue,
+            heard: Heard {
+                period_ns: DEFAULT_PERIOD_NS,
+                ..Heard::default()
+            },
             stop,
-            wm_base,
-            presentation,
-            xdg_surface,
-            toplevel_surface: surface,
+            presentation: globals.bind(handle, 1..=1, ())?,
             surface,
-            configured: false,
             buffers,
             back: 0,
-            callback: None,
-            feedbacks: HashMap::new(),
-            period_ns: DEFAULT_PERIOD_NS,
-            shown: Vec::new(),
         };
-        while !window.configured {
+        while !window.heard.configured {
             window.dispatch(None)?;
         }
         if let Some(mode) = args.subsurface {
-            window.add_subsurface(compositor, mode)?;
+            window.add_subsurface(&globals, compositor.create_surface(handle, ()), mode)?;
         }
         Ok(window)
     }
 
-    /// For a client that is about to misbehave: the connection, the surface and one of its buffers.
-    pub fn parts(&mut self) -> (&mut Connection, u32, u32) {
-        (&mut self.connection, self.surface, self.buffers[0].id)
-    }
-
-    fn add_subsurface(&mut self, compositor: u32, mode: Subsurface) -> Result<()> {
-        let (connection, parent) = (&mut self.connection, self.toplevel_surface);
-        let backdrop = shm_buffers(connection, DEFAULT_SIDE, 1)?[0].id;
-        let subcompositor = connection.bind("wl_subcompositor", 1)?;
-        self.surface = connection.create(compositor, request::COMPOSITOR_CREATE_SURFACE, &[]);
-        let opcode = request::SUBCOMPOSITOR_GET_SUBSURFACE;
-        let subsurface = connection.create(subcompositor, opcode, &[self.surface, parent]);
+    fn add_subsurface(
+        &mut self,
+        globals: &GlobalList,
+        child: WlSurface,
+        mode: Subsurface,
+    ) -> Result<()> {
+        let handle = &self.queue.handle();
+        let parent = std::mem::replace(&mut self.surface, child);
+        let subcompositor: WlSubcompositor = globals.bind(handle, 1..=1, ())?;
+        let subsurface = subcompositor.get_subsurface(&self.surface, &parent, handle, ());
         if mode == Subsurface::Desynchronized {
-            connection.send(subsurface, request::SUBSURFACE_SET_DESYNC, &[]);
+            subsurface.set_desync();
         }
-        connection.attach(parent, backdrop);
-        connection.send(parent, request::SURFACE_COMMIT, &[]);
-        connection.flush()
+        let side = DEFAULT_SIDE as i32;
+        let shm: WlShm = globals.bind(handle, 1..=1, ())?;
+        let pool = shm.create_pool(
+            pixels(DEFAULT_SIDE, 1)?.as_fd(),
+            side * side * 4,
+            handle,
+            (),
+        );
+        let backdrop = pool.create_buffer(0, side, side, side * 4, Format::Argb8888, handle, ());
+        attach(&parent, &backdrop);
+        parent.commit();
+        self.heard.parent = Some(parent);
+        Ok(self.queue.flush()?)
     }
 
+    /// Handles what has come, waiting up to `timeout` if nothing has. A signal ends the wait.
     fn dispatch(&mut self, timeout: Option<Duration>) -> Result<()> {
         ensure!(!self.stop.load(Ordering::Relaxed), "stopped");
-        for message in self.connection.receive(timeout)? {
-            self.handle(&message);
+        self.queue.flush()?;
+        if let Some(reader) = self.queue.prepare_read() {
+            let timeout = timeout.map(TryInto::try_into).transpose()?;
+            let socket = reader.connection_fd();
+            if poll(&mut [PollFd::new(&socket, PollFlags::IN)], timeout.as_ref()) == Ok(1) {
+                reader.read()?;
+            }
         }
+        self.queue.dispatch_pending(&mut self.heard)?;
         Ok(())
     }
-
-    fn handle(&mut self, message: &Message) {
-        let (object, words) = (message.object, message.words.as_slice());
-        if object == self.wm_base {
-            self.connection.send(object, request::WM_BASE_PONG, words);
-        } else if object == self.xdg_surface {
-            let opcode = request::XDG_SURFACE_ACK_CONFIGURE;
-            self.connection.send(object, opcode, words);
-            self.configured = true;
-            if self.surface != self.toplevel_surface {
-                let parent = self.toplevel_surface;
-                self.connection.send(parent, request::SURFACE_COMMIT, &[]);
-            }
-        } else if self.callback == Some(object) {
-            self.callback = None;
-        } else if let Some(buffer) = self.buffers.iter_mut().find(|buffer| buffer.id == object) {
-            buffer.busy = false;
-        } else if message.opcode != FEEDBACK_SYNC_OUTPUT
-            && let Some(frame) = self.feedbacks.remove(&object)
-            && message.opcode == FEEDBACK_PRESENTED
-        {
-            let wide = |high: usize| u64::from(words[high]) << 32 | u64::from(words[high + 1]);
-            if words[3] > 0 {
-                self.period_ns = words[3].into();
-            }
-            self.shown[frame] = Some(Shown {
-                present_ns: wide(0) * 1_000_000_000 + u64::from(words[2]),
-                sequence: wide(4),
-                period_ns: self.period_ns,
-            });
-        }
-    }
 }
 
-impl Connection {
-    /// Attaches a window's buffer, and damages all of it.
-    pub fn attach(&mut self, surface: u32, buffer: u32) {
-        self.send(surface, request::SURFACE_ATTACH, &[buffer, 0, 0]);
-        let everything = [0, 0, i32::MAX as u32, i32::MAX as u32];
-        self.send(surface, request::SURFACE_DAMAGE_BUFFER, &everything);
-    }
+fn attach(surface: &WlSurface, buffer: &WlBuffer) {
+    surface.attach(Some(buffer), 0, 0);
+    surface.damage_buffer(0, 0, i32::MAX, i32::MAX);
 }
 
-fn shm_buffers(connection: &mut Connection, side: u32, count: usize) -> Result<Vec<Buffer>> {
-    let bytes = side * side * 4;
-    let mut memory = File::from(memfd_create("pixels", MemfdFlags::CLOEXEC)?);
-    for index in 0..count {
-        memory.write_all(&vec![0x80 + 0x10 * index as u8; bytes as usize])?;
-    }
-    let shm = connection.bind("wl_shm", 1)?;
-    let pool = connection.create(shm, request::SHM_CREATE_POOL, &[bytes * count as u32]);
-    connection.flush_with(Some(memory.as_fd()))?;
-    let buffers = (0..count as u32).map(|index| {
-        let layout = [index * bytes, side, side, side * 4, SHM_FORMAT_ARGB];
+fn shm_buffers(
+    globals: &GlobalList,
+    handle: &QueueHandle<Heard>,
+    side: u32,
+) -> Result<Vec<Buffer>> {
+    let memory = pixels(side, BUFFERS)?;
+    let (side, bytes) = (side as i32, (side * side * 4) as i32);
+    let shm: WlShm = globals.bind(handle, 1..=1, ())?;
+    let pool = shm.create_pool(memory.as_fd(), bytes * BUFFERS as i32, handle, ());
+    let buffers = (0..BUFFERS).map(|index| {
+        let (offset, format) = (index as i32 * bytes, Format::Argb8888);
         Buffer {
-            id: connection.create(pool, request::POOL_CREATE_BUFFER, &layout),
+            object: pool.create_buffer(offset, side, side, side * 4, format, handle, index),
             dma_buf: None,
-            busy: false,
         }
     });
     Ok(buffers.collect())
 }
 
-fn dma_buffers(connection: &mut Connection, side: u32) -> Result<Vec<Buffer>> {
+fn dma_buffers(
+    globals: &GlobalList,
+    handle: &QueueHandle<Heard>,
+    side: u32,
+) -> Result<Vec<Buffer>> {
     const NO_MODIFIER: [u32; 2] = [0x00ff_ffff, 0xffff_ffff];
     let card = Device::card(0)?;
     // Opening the card must not take it from a compositor that is between sessions.
     card.release_master_lock().ok();
-    let dmabuf = connection.bind("zwp_linux_dmabuf_v1", 3)?;
-    let mut buffers = Vec::new();
-    for _ in 0..BUFFERS {
+    let dmabuf: ZwpLinuxDmabufV1 = globals.bind(handle, 3..=3, ())?;
+    let buffers = (0..BUFFERS).map(|index| {
         let buffer = card.shared_buffer((side, side))?;
-        let params = connection.create(dmabuf, request::DMABUF_CREATE_PARAMS, &[]);
-        let plane = [0, 0, buffer.dumb.pitch(), NO_MODIFIER[0], NO_MODIFIER[1]];
-        connection.send(params, request::PARAMS_ADD, &plane);
-        connection.flush_with(Some(buffer.fd.as_fd()))?;
-        let layout = [side, side, DrmFourcc::Argb8888 as u32, 0];
-        buffers.push(Buffer {
-            id: connection.create(params, request::PARAMS_CREATE_IMMEDIATELY, &layout),
+        let params = dmabuf.create_params(handle, ());
+        let [high, low] = NO_MODIFIER;
+        params.add(buffer.fd.as_fd(), 0, 0, buffer.dumb.pitch(), high, low);
+        let (side, format) = (side as i32, DrmFourcc::Argb8888 as u32);
+        Ok(Buffer {
+            object: params.create_immed(side, side, format, Flags::empty(), handle, index),
             dma_buf: Some(buffer.fd),
-            busy: false,
-        });
-    }
-    Ok(buffers)
+        })
+    });
+    buffers.collect()
 }
 
 impl Screen for Window {
     fn period_ns(&self) -> u64 {
-        self.period_ns
+        self.heard.period_ns
     }
 
     fn await_turn(&mut self) -> Result<()> {
-        while self.callback.is_some() {
+        while self.heard.awaits_callback {
             self.dispatch(None)?;
         }
         Ok(())
@@ -270,7 +229,7 @@ impl Screen for Window {
             self.dispatch(Some(Duration::ZERO))?;
         }
         self.back = loop {
-            match self.buffers.iter().position(|buffer| !buffer.busy) {
+            match self.heard.busy_buffers.iter().position(|busy| !busy) {
                 Some(index) => break index,
                 None => self.dispatch(None)?,
             }
@@ -280,36 +239,39 @@ impl Screen for Window {
 
     fn post(&mut self, in_fence: Option<OwnedFd>) -> Result<()> {
         ensure!(in_fence.is_none(), "the client takes no explicit fence");
-        let (connection, surface) = (&mut self.connection, self.surface);
-        self.buffers[self.back].busy = true;
-        connection.attach(surface, self.buffers[self.back].id);
+        let (heard, surface, handle) = (&mut self.heard, &self.surface, &self.queue.handle());
+        heard.busy_buffers[self.back] = true;
+        attach(surface, &self.buffers[self.back].object);
         if !self.args.free_running {
-            self.callback = Some(connection.create(surface, request::SURFACE_FRAME, &[]));
+            surface.frame(handle, ());
+            heard.awaits_callback = true;
         }
         if !self.args.no_feedback {
-            let feedback = connection.new_id();
-            let opcode = request::PRESENTATION_FEEDBACK;
-            connection.send(self.presentation, opcode, &[surface, feedback]);
-            self.feedbacks.insert(feedback, self.shown.len());
+            self.presentation
+                .feedback(surface, handle, heard.shown.len());
+            heard.awaited_feedbacks += 1;
         }
-        self.shown.push(None);
-        connection.send(surface, request::SURFACE_COMMIT, &[]);
-        if self.args.subsurface == Some(Subsurface::Synchronized) {
-            connection.send(self.toplevel_surface, request::SURFACE_COMMIT, &[]);
+        heard.shown.push(None);
+        surface.commit();
+        if let (Some(parent), Some(Subsurface::Synchronized)) =
+            (&heard.parent, self.args.subsurface)
+        {
+            parent.commit();
         }
-        connection.flush()
+        Ok(self.queue.flush()?)
     }
 
     fn settle(&mut self) -> Result<()> {
         let deadline_ns = now_ns() + SETTLE_NS;
-        while (self.callback.is_some() || !self.feedbacks.is_empty()) && now_ns() < deadline_ns {
+        let awaits = |heard: &Heard| heard.awaits_callback || heard.awaited_feedbacks > 0;
+        while awaits(&self.heard) && now_ns() < deadline_ns {
             self.dispatch(Some(time_until(deadline_ns)))?;
         }
         Ok(())
     }
 
     fn shown(&self) -> &[Option<Shown>] {
-        &self.shown
+        &self.heard.shown
     }
 
     fn follows_display(&self) -> bool {

@@ -25,19 +25,12 @@ pub mod request {
     pub const SURFACE_FRAME: u16 = 3;
     pub const SURFACE_COMMIT: u16 = 6;
     pub const SURFACE_DAMAGE_BUFFER: u16 = 9;
-    pub const SUBCOMPOSITOR_GET_SUBSURFACE: u16 = 1;
-    pub const SUBSURFACE_SET_DESYNC: u16 = 5;
     pub const WM_BASE_GET_XDG_SURFACE: u16 = 2;
     pub const WM_BASE_PONG: u16 = 3;
     pub const XDG_SURFACE_GET_TOPLEVEL: u16 = 1;
     pub const XDG_SURFACE_ACK_CONFIGURE: u16 = 4;
-    pub const TOPLEVEL_SET_TITLE: u16 = 2;
-    pub const TOPLEVEL_SET_APP_ID: u16 = 3;
     pub const TOPLEVEL_SET_FULLSCREEN: u16 = 11;
     pub const PRESENTATION_FEEDBACK: u16 = 1;
-    pub const DMABUF_CREATE_PARAMS: u16 = 1;
-    pub const PARAMS_ADD: u16 = 1;
-    pub const PARAMS_CREATE_IMMEDIATELY: u16 = 3;
 }
 
 const DISPLAY: u32 = 1;
