@@ -83,9 +83,8 @@ fn isolate(name: &CStr, kept: &[RawFd]) -> io::Result<()> {
     let mut first = io::stderr().as_raw_fd() + 1;
     for next_kept in kept.into_iter().chain([RawFd::MAX]) {
         // SAFETY: the owners of these descriptors are never used or dropped in this process.
-        if first < next_kept
-            && unsafe { libc::syscall(libc::SYS_close_range, first, next_kept - 1, 0) } != 0
-        {
+        let close = || unsafe { libc::syscall(libc::SYS_close_range, first, next_kept - 1, 0) };
+        if first < next_kept && close() != 0 {
             return Err(io::Error::last_os_error());
         }
         first = next_kept.saturating_add(1);
