@@ -32,6 +32,20 @@ ring_kilobytes_mapped() {
         "/proc/$1/smaps"
 }
 
+# What a process's descendants do not share with it.
+helpers_kilobytes() {
+    local child sum=0
+    for child in $(pgrep -P "$1"); do
+        sum=$((sum + $(awk '/^Private_(Clean|Dirty):/ { sum += $2 } END { print sum + 0 }' "/proc/$child/smaps_rollup")))
+        sum=$((sum + $(helpers_kilobytes "$child")))
+    done
+    echo "$sum"
+}
+
+metric() {
+    curl -s "$ADDRESS/metrics" | awk -v name="^frametrace_$1[{ ]" '$0 ~ name { sum += $NF } END { print sum }'
+}
+
 map_bytes() {
     bpftool --json map | jq 'map(.bytes_memlock) | add'
 }
@@ -90,13 +104,20 @@ stop_capture
 sleep 2
 figure untraced-again-busy meter busy "$WINDOW"
 
+# measure_agent NAME FLAG...
+measure_agent() {
+    frametrace agent --recordings /tmp/recordings "${@:2}" 2>"$1.log" &
+    agent=$!
+    # Past the time that the flight recorder holds.
+    sleep 20
+    meter busy "$WINDOW" --scrape "$ADDRESS" >/dev/null
+    figure "$1-busy" meter busy "$WINDOW" --scrape "$ADDRESS"
+}
+
 mkdir -m 777 /tmp/recordings
-frametrace agent --recordings /tmp/recordings 2>agent.log &
-agent=$!
-# Past the time that the flight recorder holds.
-sleep 20
-meter busy "$WINDOW" --scrape "$ADDRESS" >/dev/null
-figure agent-busy meter busy "$WINDOW" --scrape "$ADDRESS"
+measure_agent stackless --no-stacks
+end "$agent"
+measure_agent agent
 figure agent-socket meter socket
 figure agent-resident kilobytes_resident "$agent"
 figure agent-ring ring_kilobytes_mapped "$agent"
@@ -104,4 +125,13 @@ figure agent-maps map_bytes
 touch /tmp/idle
 sleep 8
 growth idle wake_ups "$agent"
+
+stutter=()
+for _ in {1..600}; do stutter+=(frames=3 spin=2); done
+client --name stutter frames=60 "${stutter[@]}" frames=300
+figure stutter-hitches metric hitches_total
+figure stutter-lost metric lost_events_total
+figure stutter-resident kilobytes_resident "$agent"
+figure stutter-ring ring_kilobytes_mapped "$agent"
+figure stutter-helpers helpers_kilobytes "$agent"
 end "$agent"

@@ -73,6 +73,8 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
         detail: String::new(),
     };
     let resident_kib = figure("agent-resident", 0)? - figure("agent-ring", 0)? / 2.0;
+    let stutter_kib = figure("stutter-resident", 0)? - figure("stutter-ring", 0)? / 2.0
+        + figure("stutter-helpers", 0)?;
     let (agent, per_second) = (extra("agent")?, "M instructions a second");
     let (probes, capture) = (extra("probes")? / 1e6, extra("capture")? / 1e6);
     let (probes, capture) = (rounded(probes), rounded(capture));
@@ -94,6 +96,14 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
             1e6,
             per_second,
         ),
+        ratio(
+            "Agent's cost, against `--no-stacks`",
+            agent,
+            extra("stackless")?,
+            1.02,
+            1e6,
+            per_second,
+        ),
         plain(
             "Wake-ups, display idle",
             figure("idle-growth", 0)? / 1e3,
@@ -108,6 +118,21 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
             "MB",
             16.0,
         ),
+        plain(
+            "The same with its resolver, after a minute of stutter",
+            stutter_kib * 1024.0 / 1e6,
+            "MB",
+            24.0,
+        ),
+        Row {
+            detail: format!("in {} hitches", figure("stutter-hitches", 0)?),
+            ..plain(
+                "Lost in that minute",
+                figure("stutter-lost", 0)?,
+                "events",
+                0.0,
+            )
+        },
         plain(
             "Kernel memory in maps",
             figure("agent-maps", 0)? / 1e6,
