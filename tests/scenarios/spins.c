@@ -39,13 +39,13 @@ KEPT_APART void c_work(uint64_t end_ns)
 /* Preloaded into a Wayland program, it has zlib sum 16 MB now and then, and prints when. */
 int wl_display_dispatch(void *display)
 {
-	static unsigned char block[1 << 20];
 	static unsigned calls;
 	int (*dispatch)(void *) = dlsym(RTLD_NEXT, "wl_display_dispatch");
 	unsigned long (*sum)(unsigned long, const void *, size_t) = dlsym(RTLD_DEFAULT, "adler32_z");
 	int outcome = dispatch(display);
 
 	if (++calls % 30 == 0) {
+		static unsigned char block[1 << 20];
 		uint64_t start_ns = now_ns();
 
 		for (int round = 0; round < 16; round++)
