@@ -101,6 +101,7 @@ impl Producer {
                 };
                 let spent = path.spent(Hand::Poster);
                 beat.busy = spent.is_some_and(|spent| spent.is_busy());
+                beat.busy_ns = spent.map_or(0, |spent| spent.busy_ns());
                 beat.fence_latency_ns = path.work().fence_latency_ns();
                 // Posts that were dropped make the rest look uneven, or slower than they were.
                 beat.post_interval_ns = previous

@@ -194,3 +194,29 @@ fn feedback_stays_with_its_own_compositor_when_two_flip_at_once() {
     let expected = [(APP, screens[0].id), (NEIGHBOUR, screens[1].id)];
     assert_eq!(BTreeSet::from_iter(places), BTreeSet::from(expected));
 }
+
+#[test]
+fn slow_frames_that_come_like_clockwork_are_no_rate() {
+    for (every, from) in [(2, 60), (3, 0), (4, 60), (4, 0), (7, 60)] {
+        let mut scene = Scene::new();
+        let screen = scene.screen(60.0);
+        let work = move |frame: usize| Work {
+            cpu_ns: if frame >= from && frame.is_multiple_of(every) {
+                22 * MS
+            } else {
+                EASY.cpu_ns
+            },
+            ..EASY
+        };
+        let mut clients = [Client::new(&mut scene, APP, "app", work)];
+        desktop::run(&mut scene, screen, &mut clients, 700, easy);
+        let (verdicts, late) = (scene.judge(), clients[0].misses());
+        let found = verdicts.hitches();
+        assert!(found.iter().all(|hitch| late.contains(hitch)));
+        assert!(
+            found.len() * 100 >= late.len() * 95,
+            "1 in {every}: {}",
+            verdicts.text()
+        );
+    }
+}

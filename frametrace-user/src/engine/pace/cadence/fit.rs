@@ -3,6 +3,7 @@
 use super::rhythm::{JITTER_NS, Rhythm, standard_ratios};
 use super::{Beat, SLOWEST_CADENCE_NS, mostly, timer};
 use crate::engine::recent::percentile;
+use crate::engine::tuning::DECISIVE;
 
 const MIN_FRAMES: usize = 4;
 /// A second hold must come this often before it is a pattern and not a hitch or two.
@@ -178,4 +179,25 @@ fn straight_line(holds: &[u32]) -> (f64, f64) {
         (low.min(residual), high.max(residual))
     });
     (slope, high - low)
+}
+
+/// A rate between two holds gives each frame the same work. Where the long holds are those of the
+/// frames with far more, the short one is the pace, however regularly it is broken.
+pub fn without_overruns(found: Rhythm, window: &[Beat], period_ns: i64) -> Rhythm {
+    if !matches!(found, Rhythm::Mixed { .. } | Rhythm::Pulldown { .. }) {
+        return found;
+    }
+    let hold = found.longest_hold().saturating_sub(1).max(1);
+    let median_busy_ns = |is_long: bool| {
+        let beats = window.iter().filter(|beat| (beat.hold > hold) == is_long);
+        percentile(&mut Vec::from_iter(beats.map(|beat| beat.busy_ns)), 50)
+    };
+    match (median_busy_ns(false), median_busy_ns(true)) {
+        (Some(short_ns), Some(long_ns))
+            if long_ns - short_ns > DECISIVE.ns(period_ns) && long_ns > short_ns * 3 =>
+        {
+            Rhythm::Steady { hold }
+        }
+        _ => found,
+    }
 }

@@ -38,6 +38,8 @@ pub struct Beat {
     pub forced: u32,
     /// The producer's thread hardly slept.
     pub busy: bool,
+    /// For how long it ran, or was queued for a CPU.
+    pub busy_ns: i64,
     pub fence_latency_ns: i64,
 }
 
@@ -246,7 +248,9 @@ impl Tracker {
             self.may_adopt(*found, &window, period_ns)
                 && self.lasts(*found, beat, further, period_ns)
         };
+        let intended = |found| fit::without_overruns(found, &window, period_ns);
         let found = fit::rhythm(&window, period_ns, self.rhythm.is_none())
+            .map(intended)
             .filter(adoptable)
             .or_else(|| {
                 // A rate close to a simple one shows its pattern only over a longer stretch.
@@ -256,7 +260,9 @@ impl Tracker {
                     .map(|past| past.beat)
                     .chain(window.iter().copied())
                     .collect();
-                fit::mixed(&longer, period_ns).filter(adoptable)
+                fit::mixed(&longer, period_ns)
+                    .map(intended)
+                    .filter(adoptable)
             });
         let erratic = |rhythm| matches!(rhythm, Some(Rhythm::Erratic { .. }));
         if found.is_some() {
