@@ -71,6 +71,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // Huge pages would round a heap of 2 MB up to 6. Where this is refused, only memory is lost.
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let replay = args.replay.clone().map(|path| Replay {
         path,
         speed: args.replay_speed,
