@@ -241,7 +241,9 @@ fn supplied_btf_gives_every_level_on_kprobes() {
     assert_says(&doctor, "kprobe unix_stream_read_actor");
     assert_says(&doctor, "kprobe input_event");
     let report = recording.report(&[]);
-    assert_eq!(report.warnings, [""; 0]);
+    // The iterator that lists mappings attaches only to the kernel's own BTF.
+    assert_eq!(report.warnings.len(), 1, "{:?}", report.warnings);
+    assert_says(&report.warnings[0], "cannot see stacks");
     let expectation = Expectation::faults(&[&recording.truth("supplied")]);
     expectation.compare(&report.hitches).assert_exact(4);
 }

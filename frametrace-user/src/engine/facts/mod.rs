@@ -124,7 +124,7 @@ impl Facts {
                 self.report_trouble(trouble.pid, trouble.trouble(), trouble.count, sink);
             }
 
-            Kind::Process(process) => self.processes.introduce(process),
+            Kind::Process(process) => self.processes.introduce(time_ns, process),
             Kind::ProcessExit(exit) => {
                 self.compositors.remove(exit.pid);
                 self.unread.end(exit.pid, time_ns, sink);

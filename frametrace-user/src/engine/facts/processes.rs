@@ -12,6 +12,8 @@ use crate::model::Process;
 /// Past this many, the half of the dead, or else of all, that has gone unused for longest is forgotten.
 const MAX_PROCESSES: usize = 1 << 16;
 const MAX_DEAD: usize = 4096;
+/// An exit may be lost, so in a table that full a process unused for this long is forgotten too.
+const STALE_NS: i64 = 3_600_000_000_000;
 const MAX_TEXT_CHARS: usize = 256;
 /// Names become metric labels, so this one holds no pid.
 const UNNAMED: &str = "(unnamed)";
@@ -32,10 +34,19 @@ pub struct Processes {
     uses: u64,
     /// No fewer than the dead that are still known.
     exits: usize,
+    /// The time of the last look for stale entries, and `uses` then.
+    swept: (i64, u64),
 }
 
 impl Processes {
-    pub fn introduce(&mut self, event: &event::Process) {
+    pub fn introduce(&mut self, time_ns: i64, event: &event::Process) {
+        let (swept_ns, uses_then) = self.swept;
+        if time_ns - swept_ns >= STALE_NS {
+            if self.by_pid.len() > MAX_DEAD {
+                self.by_pid.retain(|_, entry| entry.last_use > uses_then);
+            }
+            self.swept = (time_ns, self.uses);
+        }
         let same_process = self.by_pid.get(&event.pid).filter(|entry| {
             entry
                 .start_ns
