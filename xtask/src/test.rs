@@ -168,7 +168,8 @@ fn targets_left_out() -> Result<Vec<String>> {
 fn lab_scenarios() -> Result<()> {
     lab::prepare()?;
     scorecard::forget_scores()?;
-    host::run(&mut scenarios("lab", ""))
+    // Emulating these two takes longest. The corpus has their runs, and the scorecard boots them.
+    host::run(scenarios("lab", "").args(["--skip=::mutter", "--skip=::kwin"]))
 }
 
 /// The command that runs a target's scenarios whose names contain `filter`.

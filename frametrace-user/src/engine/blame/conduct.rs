@@ -116,9 +116,11 @@ pub fn inquire(case: &Case, expected_ns: i64) -> Option<(Conduct, Option<Finding
     let [held_ns, rest_ns, unclear_ns] =
         [Occupation::HeldUp, Occupation::Resting, Occupation::Unclear]
             .map(|occupation| account.time_ns(occupation, overdue));
+    // A compositor that shortens its queue gives the cue after the time at which posts used to come.
+    let onset_ns = overdue.from_ns.max(path.end_ns(Step::Cue));
     let onset = Segment {
-        to_ns: overdue.from_ns + period_ns,
-        ..overdue
+        from_ns: onset_ns,
+        to_ns: onset_ns + period_ns,
     };
     let rested_when_due =
         account.time_ns(Occupation::Resting, onset) > account.time_ns(Occupation::HeldUp, onset);

@@ -29,6 +29,8 @@ pub struct Connection {
 #[derive(Default)]
 pub struct Clients {
     pub connections: BTreeMap<u32, Connection>,
+    /// When a surface was last destroyed, until it has been forgotten.
+    destroyed_ns: Option<i64>,
 }
 
 impl Clients {
@@ -235,6 +237,7 @@ impl Clients {
 
     /// Surface 0 stands for all of the connection's.
     pub fn destroy(&mut self, time_ns: i64, connection: u32, destroyed: u32) {
+        self.destroyed_ns = Some(time_ns);
         for (_, surface) in self
             .surfaces_of(connection)
             .filter(|(id, _)| destroyed == 0 || **id == destroyed)
@@ -253,6 +256,11 @@ impl Clients {
     }
 
     pub fn forget_destroyed(&mut self, now_ns: i64) {
+        let Some(destroyed_ns) = self.destroyed_ns else {
+            return;
+        };
+        self.destroyed_ns
+            .take_if(|_| now_ns - destroyed_ns >= LINGER_NS);
         self.connections.retain(|_, connection| {
             let lingers = |surface: &Surface| {
                 surface
