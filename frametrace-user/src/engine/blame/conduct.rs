@@ -116,8 +116,9 @@ pub fn inquire(case: &Case, expected_ns: i64) -> Option<(Conduct, Option<Finding
     let [held_ns, rest_ns, unclear_ns] =
         [Occupation::HeldUp, Occupation::Resting, Occupation::Unclear]
             .map(|occupation| account.time_ns(occupation, overdue));
-    // A compositor that shortens its queue gives the cue after the time at which posts used to come.
-    let onset_ns = overdue.from_ns.max(path.end_ns(Step::Cue));
+    // A compositor that shortens its queue calls back after the time at which posts used to come.
+    let called_ns = path.offer().and_then(|offer| offer.called_ns);
+    let onset_ns = overdue.from_ns.max(called_ns.unwrap_or(0));
     let onset = Segment {
         from_ns: onset_ns,
         to_ns: onset_ns + period_ns,

@@ -94,6 +94,7 @@ impl Clients {
             post: Post {
                 work,
                 gate_ns: surface.gate_ns.take(),
+                called_ns: surface.called_ns.take(),
                 woke_ns: surface.woke_ns.take(),
                 woke_clock: surface.woke_clock.take(),
                 later_request_ns: std::mem::take(&mut surface.later_request_ns),

@@ -121,7 +121,9 @@ pub struct Post {
     pub work: Work,
     /// The frame callback, or the release of a buffer, for which the app had been waiting.
     pub gate_ns: Option<i64>,
-    /// When the app read that, and its clocks then.
+    /// The first callback since the post before.
+    pub called_ns: Option<i64>,
+    /// When the app read its cue, and its clocks then.
     pub woke_ns: Option<i64>,
     pub woke_clock: Option<ThreadClock>,
     /// The longest that the app then waited for a callback which it asked for with no buffer.

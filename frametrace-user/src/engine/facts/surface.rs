@@ -46,6 +46,7 @@ pub struct Surface {
     pub wanted_callback: bool,
     /// What the app has been given since its last post.
     pub gate_ns: Option<i64>,
+    pub called_ns: Option<i64>,
     pub woke_ns: Option<i64>,
     pub woke_clock: Option<ThreadClock>,
     pub later_request_ns: i64,
@@ -112,6 +113,7 @@ impl Surface {
         if let Some(asked_ns) = self.asked_ns.take().filter(|_| self.gate_ns.is_some()) {
             self.later_request_ns = self.later_request_ns.max(time_ns - asked_ns);
         }
+        self.called_ns.get_or_insert(time_ns);
         self.open_gate(time_ns);
     }
 
