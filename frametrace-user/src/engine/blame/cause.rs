@@ -51,6 +51,13 @@ pub fn of_producer(case: &Case, overruns: &Overruns, expected_ns: i64) -> Delay 
         delay.conduct = conduct;
         finding.into_iter().for_each(|finding| delay.take(finding));
     }
+    // Work that does not fit its interval is late with or without a short wait for the CPU.
+    let interval_ns = expected_ns - path.previous.map_or(0, |previous| previous.present_ns);
+    let is_overworked =
+        |(spent, _): (Spent, Spent)| spent.cpu_ns >= interval_ns.max(spent.runqueue_ns);
+    if delay.cause == Cause::Starved && growth.is_some_and(is_overworked) {
+        (delay.cause, delay.explanation) = (Cause::Cpu, None);
+    }
     // The time went inside the commit call, so the frame was not being held back.
     if overruns.call_ns > overruns.draw_ns.max(DECISIVE.ns(case.period_ns)) {
         delay.waiter = Waiter::Work;
