@@ -206,7 +206,9 @@ fn on_two_cpus_two_frametraces_and_trace_cmd_all_see_everything() {
     for recording in &recordings {
         let report = recording.report(&[]);
         assert_eq!(report.lost_events, 0);
+        // The emulator runs its CPUs by turns, so a busy resolver can make a frame late in earnest.
         Expectation::faults(&[&truth])
+            .allowing_lateness_of(&[&truth])
             .compare(&report.hitches)
             .assert_exact(15);
     }
