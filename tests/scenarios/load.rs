@@ -1,6 +1,6 @@
 //! Under load nothing is lost, or else the loss is counted and never read as jank.
 
-use frametrace::event::Kind;
+use frametrace::event::{Attach, Kind};
 use serde::Deserialize;
 use xtask::lab::{Guest, Kernel, Output};
 
@@ -124,7 +124,9 @@ fn a_fence_storm_with_fifty_clients_loses_nothing() {
         let truth = recording.truth(&format!("client-{index}"));
         assert!(truth.frames.len() > 30, "client {index} hardly animated");
         let commits = events.iter().filter(|event| {
-            matches!(&event.kind, Some(Kind::SurfaceCommit(it)) if it.task.unwrap().pid == truth.pid)
+            // A window's first commit has no buffer.
+            matches!(&event.kind, Some(Kind::SurfaceCommit(it))
+                if it.task.unwrap().pid == truth.pid && it.attach() == Attach::Buffer)
         });
         assert_eq!(commits.count(), truth.frames.len(), "client {index}");
     }
