@@ -215,6 +215,12 @@ impl<W: Write> Device<W> {
         self
     }
 
+    /// A tap, a scroll and a loss of 7 events give every family of metrics a series.
+    pub fn use_every_metric(&mut self) -> &mut Self {
+        self.launch("game").tap().smooth(60).exit().idle(120);
+        self.launch("browser").scroll(60).lose(7).idle(60)
+    }
+
     pub fn finish(mut self) -> W {
         self.emit(60_000, Kind::Watermark(Watermark {}));
         self.writer.finish().unwrap()

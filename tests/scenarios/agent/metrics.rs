@@ -101,14 +101,7 @@ fn scrolling_gives_latency_and_scroll_jank() {
 #[test]
 fn names_types_and_labels_are_those_of_the_snapshot_and_the_manual() {
     let mut agent = Agent::start("");
-    agent
-        .device()
-        .launch("game")
-        .tap()
-        .smooth(60)
-        .exit()
-        .idle(120);
-    agent.device().launch("browser").scroll(60).lose(7).idle(60);
+    agent.device().use_every_metric();
     agent.finish_replay();
 
     let metrics = agent.metrics();

@@ -14,14 +14,7 @@ fn promtool() -> Command {
 #[test]
 fn promtool_passes_every_metric_even_with_hostile_process_names() {
     let mut agent = Agent::start("");
-    agent
-        .device()
-        .launch("game")
-        .tap()
-        .smooth(60)
-        .exit()
-        .idle(120);
-    agent.device().launch("browser").scroll(60).lose(7).idle(60);
+    agent.device().use_every_metric();
     for name in [
         "a\"} 1\nevil 2",
         "back\\slash",
