@@ -16,6 +16,7 @@ pub use reporter::Reporter;
 
 use crate::entry::Entry;
 use crate::source::file::FileSource;
+use crate::source::symbols::{SymbolArgs, Symbols};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -24,6 +25,9 @@ pub struct Args {
 
     #[command(flatten)]
     report: ReportArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
@@ -32,8 +36,14 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if output.is_some_and(|output| is_same_file(output, &args.file)) {
         bail!("--output names the file being read; choose another path");
     }
+    let mut symbols = Symbols::new(&args.symbols)?;
     let mut reporter = Reporter::new(&args.report)?;
-    read_events(FileSource::open(&args.file)?, |event| {
+    read_events(FileSource::open(&args.file)?, |mut event| {
+        if let Some(symbols) = &mut symbols {
+            for warning in symbols.name(&mut event) {
+                reporter.push(warning);
+            }
+        }
         reporter.push(event);
         !reporter.output_failed()
     })?;

@@ -5,4 +5,5 @@ pub mod ftrace;
 mod journal;
 pub mod live;
 pub mod recording;
+pub(crate) mod symbols;
 mod unpack;

@@ -1,6 +1,7 @@
 //! A scripted desktop at 60 Hz: a compositor, a game with faults, and an editor that is scrolled.
 //! What the script does is the truth.
 
+use frametrace::entry::Entry;
 use frametrace::event::*;
 use frametrace::source::recording::Writer;
 
@@ -64,9 +65,21 @@ fn fault(faults: &[(u64, u64)], vsync: u64) -> u64 {
 }
 
 pub fn record(events: &[Event]) -> Trace {
+    record_with(events, Vec::new())
+}
+
+/// Each detail goes before the first event that is later.
+pub fn record_with(events: &[Event], details: Vec<Entry>) -> Trace {
+    let mut entries: Vec<Entry> = events.iter().cloned().map(Entry::from).collect();
+    for detail in details {
+        let earlier = entries.partition_point(|it| it.time_ns() <= detail.time_ns());
+        entries.insert(earlier, detail);
+    }
     let trace = Trace(tempfile::tempdir().unwrap());
     let mut writer = Writer::new(std::fs::File::create(trace.path("trace.ftr")).unwrap()).unwrap();
-    events.iter().for_each(|event| writer.write(event).unwrap());
+    for entry in &entries {
+        writer.write_entry(entry).unwrap();
+    }
     writer.finish().unwrap();
     trace
 }

@@ -12,6 +12,7 @@ mod limits;
 mod report;
 #[path = "../support/mod.rs"]
 mod support;
+mod symbols;
 mod values;
 
 use harness::*;

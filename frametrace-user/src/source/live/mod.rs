@@ -25,6 +25,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub use loader::Attached;
 pub use preflight::cards;
+pub(crate) use stacks::{Binary, NO_SYMBOL, TOO_MANY_SYMBOLS, debug_file};
 
 use crate::entry::{Entry, events_only};
 use crate::event::{self, Coverage, Event, Kind, Loss, Session, Suspend, Warning, Watermark};

@@ -56,9 +56,9 @@ impl Invoker {
     }
 }
 
-/// A static binary cannot safely load the name service's modules, so it reads only the files.
+/// A static binary cannot safely load the name service's modules, so it uses only files and DNS.
 #[cfg(target_env = "gnu")]
-fn keep_lookups_to_files() {
+pub(crate) fn keep_lookups_built_in() {
     use libc::{c_char, c_int};
     unsafe extern "C" {
         fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
@@ -70,13 +70,14 @@ fn keep_lookups_to_files() {
             for database in [c"passwd", c"group", c"initgroups"] {
                 __nss_configure_lookup(database.as_ptr(), c"files".as_ptr());
             }
+            __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
         }
     }
 }
 
 fn account(uid: u32) -> Option<(OsString, OsString)> {
     #[cfg(target_env = "gnu")]
-    keep_lookups_to_files();
+    keep_lookups_built_in();
     // SAFETY: the entry and its strings are valid until the next such call, and are copied at once.
     // No other thread exists yet.
     unsafe {

@@ -23,13 +23,17 @@ pub use framehop::x86_64::{
     CacheX86_64 as Cache, UnwindRegsX86_64 as Registers, UnwinderX86_64 as NativeUnwinder,
 };
 
-const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
+const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// About 700,000 symbols, each of which takes memory to sort.
 const MAX_SYMBOL_TABLE_BYTES: u64 = 16 << 20;
+/// The same after the capture, when memory is less dear.
+const MAX_LATE_SYMBOL_TABLE_BYTES: u64 = 256 << 20;
 const MAX_BUILD_ID_BYTES: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_REMEMBERED_NAMES: usize = 512;
 const MALFORMED: &str = "is not a valid ELF file";
+pub const NO_SYMBOL: &str = "has no symbol there";
+pub const TOO_MANY_SYMBOLS: &str = "has over 16 MiB of symbols";
 
 /// A part of a binary's image.
 #[derive(Clone)]
@@ -66,9 +70,27 @@ pub struct Binary {
 
 impl Binary {
     pub fn read(file: File) -> Result<Binary, &'static str> {
-        // SAFETY: a file that changes meanwhile can only mislead or end the resolver.
-        let image = unsafe { Mmap::map(&file) }.map_err(|_| MALFORMED)?;
-        Self::parse(Rc::new(image), Some(file))
+        Self::parse(Rc::new(map(&file)?), Some(file))
+    }
+
+    /// A file for names alone, such as a debug file. Its segments serve only if it has the code.
+    pub fn read_symbols(file: File) -> Result<Binary, &'static str> {
+        let image = map(&file)?;
+        let elf = object::File::parse(&*image).map_err(|_| MALFORMED)?;
+        let has_code = elf.section_by_name(".text").and_then(|it| it.file_range());
+        let is_small = symbol_table_bytes(&elf) <= MAX_LATE_SYMBOL_TABLE_BYTES;
+        Ok(Binary {
+            build_id: build_id(&elf).into(),
+            segments: has_code.map(|_| segments(&elf)).unwrap_or_default(),
+            frames: None,
+            frames_index: None,
+            unwinder: NativeUnwinder::new(),
+            symbols: Ok(is_small
+                .then_some(file)
+                .ok_or("has over 256 MiB of symbols")?),
+            symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
+            names: FxHashMap::default(),
+        })
     }
 
     /// The kernel gives every 64-bit process the same one, so this process's stands for all.
@@ -107,16 +129,10 @@ impl Binary {
         };
         let mut unwinder = NativeUnwinder::new();
         unwinder.add_module(Module::new(String::new(), 0..u64::MAX, 0, tables));
-        let segments = elf.segments().map(|segment| {
-            let (start, length) = segment.file_range();
-            (start..start.saturating_add(length), segment.address())
-        });
-        let build_id = elf.build_id().ok().flatten();
-        let build_id = build_id.filter(|id| id.len() <= MAX_BUILD_ID_BYTES);
-        let symbols = build_id.and_then(|id| File::open(debug_file(id)?).ok());
+        let symbols = installed_debug_file(build_id(&elf));
         Ok(Binary {
-            build_id: build_id.unwrap_or_default().into(),
-            segments: segments.collect(),
+            build_id: build_id(&elf).into(),
+            segments: segments(&elf),
             frames,
             frames_index,
             unwinder,
@@ -148,7 +164,7 @@ impl Binary {
             let name = found.into_sym().filter(|it| it.size.is_some())?.name;
             Some(name[..name.floor_char_boundary(MAX_NAME_BYTES)].into())
         });
-        name.clone().ok_or("has no symbol there")
+        name.clone().ok_or(NO_SYMBOL)
     }
 
     /// Whether the table describes this address. Where it does not, framehop would guess.
@@ -179,20 +195,50 @@ impl Binary {
     }
 }
 
-fn debug_file(build_id: &[u8]) -> Option<PathBuf> {
+fn map(file: &File) -> Result<Mmap, &'static str> {
+    // SAFETY: a file that changes meanwhile can only mislead or end the process that reads it.
+    unsafe { Mmap::map(file) }.map_err(|_| MALFORMED)
+}
+
+/// Empty if it has none.
+fn build_id<'a>(elf: &object::File<'a>) -> &'a [u8] {
+    let id = elf.build_id().ok().flatten();
+    id.filter(|id| id.len() <= MAX_BUILD_ID_BYTES)
+        .unwrap_or_default()
+}
+
+fn segments(elf: &object::File) -> Vec<(Range<u64>, u64)> {
+    let segments = elf.segments().map(|segment| {
+        let (start, length) = segment.file_range();
+        (start..start.saturating_add(length), segment.address())
+    });
+    segments.collect()
+}
+
+fn symbol_table_bytes(elf: &object::File) -> u64 {
+    let tables = [".symtab", ".dynsym"].map(|name| elf.section_by_name(name));
+    let sizes = tables.iter().flatten().map(|table| table.size());
+    sizes.max().unwrap_or(0)
+}
+
+/// Where a folder like `/usr/lib/debug` keeps the symbols of this build.
+pub fn debug_file(folder: &Path, build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
     let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(Path::new(DEBUG_FILES).join(format!("{first:02x}/{rest}.debug")))
+    Some(folder.join(format!(".build-id/{first:02x}/{rest}.debug")))
+}
+
+fn installed_debug_file(wanted_id: &[u8]) -> Option<File> {
+    let file = File::open(debug_file(DEBUG_FOLDER.as_ref(), wanted_id)?).ok()?;
+    let image = map(&file).ok()?;
+    (build_id(&object::File::parse(&*image).ok()?) == wanted_id).then_some(file)
 }
 
 fn if_small(file: File) -> Result<File, &'static str> {
-    // SAFETY: as in `Binary::read`.
-    let image = unsafe { Mmap::map(&file) }.map_err(|_| MALFORMED)?;
+    let image = map(&file)?;
     let elf = object::File::parse(&*image).map_err(|_| MALFORMED)?;
-    let tables = [".symtab", ".dynsym"].map(|name| elf.section_by_name(name));
-    let mut sizes = tables.iter().flatten().map(|table| table.size());
-    match sizes.all(|size| size <= MAX_SYMBOL_TABLE_BYTES) {
+    match symbol_table_bytes(&elf) <= MAX_SYMBOL_TABLE_BYTES {
         true => Ok(file),
-        false => Err("has over 16 MiB of symbols"),
+        false => Err(TOO_MANY_SYMBOLS),
     }
 }

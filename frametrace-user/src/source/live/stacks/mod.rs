@@ -24,6 +24,7 @@ use prost::Message;
 
 use crate::entry::{Entry, detail};
 use crate::event::{self, Kind, Warning};
+pub use binary::{Binary, NO_SYMBOL, TOO_MANY_SYMBOLS, debug_file};
 use channel::{Channel, Received};
 use child::Child;
 

@@ -123,6 +123,7 @@ impl Resolver {
         let address = binary.address_of(offset);
         let address = address.ok_or_else(|| lacks("has no code there"))?;
         named.build_id.clone_from(&binary.build_id);
+        named.segment_shift = Some(address.wrapping_sub(offset).cast_signed());
         match binary.function(address) {
             Ok(function) => named.function = function,
             Err(_) if mapping.inode == 0 => {}
