@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use super::config::Config;
-use super::flight::{Excerpt, FlightRecorder};
+use super::flight::{Batch, Excerpt, FlightRecorder};
 use super::http::{PendingReport, RecentReport};
 use super::metrics::{Metrics, Snapshot, describe_usage};
 use super::reporter::{self, Completion, Refusal, Reporter};
@@ -85,9 +85,12 @@ impl Pipeline {
             return events.clear();
         };
         self.events += events.len() as u64;
-        for event in events.drain(..) {
-            self.sinks.flight.record(&event);
-            engine.push_entry(event, &mut |finding| self.sinks.observe(finding));
+        let lengths = Vec::from_iter(events.split_inclusive(Entry::is_watermark).map(<[_]>::len));
+        let mut events = events.drain(..);
+        for length in lengths {
+            let batch: Batch = events.by_ref().take(length).collect();
+            self.sinks.flight.record(batch.clone());
+            engine.push_entries(&batch, &mut |finding| self.sinks.observe(finding));
         }
     }
 
@@ -150,9 +153,8 @@ fn judge(excerpt: &Excerpt, options: Options) -> anyhow::Result<RecentReport> {
     let mut observe = |finding: &Finding| _ = aggregator.observe(finding);
     let mut events = Vec::new();
     while reader.read_entries(&mut events)? {
-        for event in events.drain(..) {
-            engine.push_entry(event, &mut observe);
-        }
+        engine.push_entries(&events, &mut observe);
+        events.clear();
     }
     engine.finish(&mut observe);
     let (report, mut json, mut pprof) = (aggregator.full_report(), Vec::new(), Vec::new());

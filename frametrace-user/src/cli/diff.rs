@@ -86,8 +86,8 @@ fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result
         Aggregator::with_selection(selection.clone()).expecting(&options.expected_rates);
     let mut observe = |finding: &Finding| _ = aggregator.observe(finding);
     let mut engine = Engine::new(options.clone());
-    read_events(source, |event| {
-        engine.push_entry(event, &mut observe);
+    read_events(source, |events| {
+        engine.push_entries(events, &mut observe);
         true
     })?;
     engine.finish(&mut observe);

@@ -38,30 +38,32 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     }
     let mut symbols = Symbols::new(&args.symbols)?;
     let mut reporter = Reporter::new(&args.report)?;
-    read_events(FileSource::open(&args.file)?, |mut event| {
+    read_events(FileSource::open(&args.file)?, |events| {
         if let Some(symbols) = &mut symbols {
-            for warning in symbols.name(&mut event) {
-                reporter.push(warning);
+            for mut event in std::mem::take(events) {
+                events.extend(symbols.name(&mut event));
+                events.push(event);
             }
         }
-        reporter.push(event);
+        reporter.push(events);
         !reporter.output_failed()
     })?;
     log::debug!("{:?} at the end of the file", reporter.progress());
     reporter.finish()
 }
 
-/// Hands each event of a file to `take`, for as long as that returns true.
+/// Hands each batch of a file's events to `take`, for as long as that returns true.
 pub(super) fn read_events(
     mut source: FileSource,
-    mut take: impl FnMut(Entry) -> bool,
+    mut take: impl FnMut(&mut Vec<Entry>) -> bool,
 ) -> anyhow::Result<()> {
     let mut events = Vec::new();
     loop {
         let has_more = source.read_entries(&mut events)?;
-        if !(events.drain(..).all(&mut take) && has_more) {
+        if !(take(&mut events) && has_more) {
             return Ok(());
         }
+        events.clear();
     }
 }
 

@@ -104,6 +104,12 @@ impl Engine {
             .push(entry, |entry| self.stages.observe(entry, sink));
     }
 
+    /// The same for many, and cheaper where the last is a watermark.
+    pub(crate) fn push_entries(&mut self, entries: &[Entry], sink: &mut dyn FnMut(&Finding)) {
+        self.reorder
+            .push_all(entries, |entry| self.stages.observe(entry, sink));
+    }
+
     /// Ends the trace and judges what is still waiting.
     pub fn finish(mut self, sink: &mut dyn FnMut(&Finding)) {
         self.reorder

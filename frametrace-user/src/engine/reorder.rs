@@ -1,5 +1,7 @@
 //! Puts events from several CPUs back in time order.
 
+use std::cmp::Ordering;
+
 use crate::entry::Entry;
 use crate::event::Kind;
 
@@ -28,22 +30,43 @@ impl Reorder {
         }
     }
 
+    /// Does the same for many events, and copies only those that have to wait.
+    pub fn push_all(&mut self, events: &[Entry], mut ordered: impl FnMut(&Entry)) {
+        for stretch in events.split_inclusive(Entry::is_watermark) {
+            let fits = self.waiting.len() + stretch.len() < MAX_WAITING;
+            let Some(watermark) = stretch.last().filter(|last| last.is_watermark() && fits) else {
+                for event in stretch {
+                    self.push(event.clone(), &mut ordered);
+                }
+                continue;
+            };
+            let mut all: Vec<&Entry> = self.waiting.iter().chain(stretch).collect();
+            all.sort_by(|left, right| order(left, right));
+            let due = all.partition_point(|event| event.time_ns() <= watermark.time_ns());
+            all[..due].iter().copied().for_each(&mut ordered);
+            self.waiting = all[due..].iter().copied().cloned().collect();
+        }
+    }
+
     pub fn finish(&mut self, ordered: impl FnMut(&Entry)) {
         self.sort();
         self.release(self.waiting.len(), ordered);
     }
 
     fn sort(&mut self) {
-        self.waiting.sort_by(|left, right| {
-            let by_time = left.time_ns().cmp(&right.time_ns());
-            by_time.then_with(|| tie_break(left).cmp(&tie_break(right)))
-        });
+        self.waiting.sort_by(order);
     }
 
     fn release(&mut self, count: usize, ordered: impl FnMut(&Entry)) {
         self.waiting[..count].iter().for_each(ordered);
         self.waiting.drain(..count);
     }
+}
+
+#[inline]
+fn order(left: &Entry, right: &Entry) -> Ordering {
+    let by_time = left.time_ns().cmp(&right.time_ns());
+    by_time.then_with(|| tie_break(left).cmp(&tie_break(right)))
 }
 
 /// Orders events of one instant so that causes come first, whichever CPU reported first.

@@ -74,16 +74,18 @@ impl Archive {
         }
     }
 
-    /// Takes an event that is too old to keep. Everything here is older still, and goes.
-    pub fn skip(&mut self, entry: &Entry) {
-        let Entry::Event(event) = entry else { return };
-        self.packer.skip(event);
-        self.note(event);
-        self.chunks.next_number += 1;
-        if !self.chunks.held.is_empty() {
-            self.chunks.held.clear();
-            self.chunks.memory_bytes = 0;
+    /// Takes events that are too old to keep. Everything here is older still, and goes.
+    pub fn skip(&mut self, entries: &[Entry]) {
+        self.packer.flush();
+        for entry in entries {
+            if let Entry::Event(event) = entry {
+                self.packer.skip(event);
+                self.note(event);
+            }
         }
+        self.chunks.next_number += 1;
+        self.chunks.held.clear();
+        self.chunks.memory_bytes = 0;
     }
 
     fn note(&mut self, event: &Event) {

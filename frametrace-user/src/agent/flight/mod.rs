@@ -5,12 +5,12 @@ mod folder;
 mod ring;
 
 pub use archive::Excerpt;
+pub use ring::Batch;
 
 use self::ring::Ring;
 use super::config::FlightConfig;
 use super::metrics::Series;
 use super::worker::{SharedCount, Worker};
-use crate::entry::Entry;
 use crate::model::Finding;
 
 /// A gap is only jank if animation follows it, so a recording must show what came next.
@@ -80,8 +80,8 @@ impl FlightRecorder {
         self.ring.configure(config);
     }
 
-    pub fn record(&mut self, event: &Entry) {
-        self.ring.push(event);
+    pub fn record(&mut self, batch: Batch) {
+        self.ring.push(batch);
     }
 
     pub fn excerpt(&mut self) -> Excerpt {

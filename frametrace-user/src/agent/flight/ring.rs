@@ -2,6 +2,7 @@
 //! for, so they wait as they are for as long as there is room.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use prost::Message;
 
@@ -11,21 +12,21 @@ use crate::entry::Entry;
 use crate::event::Kind;
 
 /// Of `max_memory_bytes`. With the default, this is over 20,000 events: 30 s of an app at 60 Hz.
-const UNPACKED_PERCENT: usize = 40;
-/// The same, for the fences and text that those events point to.
-const HEAP_PERCENT: usize = 5;
+const UNPACKED_PERCENT: usize = 45;
 /// What a boxed event and its strings take beyond their encoded length.
 const BOX_BYTES: usize = 256;
 /// The small numbers of a detail take this many times more room in memory than encoded.
 const DETAIL_GROWTH: usize = 3;
 
+/// The events up to a watermark, shared with the engine so that none is copied.
+pub type Batch = Arc<[Entry]>;
+
 #[derive(Default)]
 pub struct Ring {
-    /// Newer than everything in the archive.
-    unpacked: VecDeque<Entry>,
-    max_unpacked: usize,
-    heap_bytes: usize,
-    max_heap_bytes: usize,
+    /// Newer than everything in the archive, each with its size.
+    unpacked: VecDeque<(Batch, usize)>,
+    unpacked_bytes: usize,
+    max_unpacked_bytes: usize,
     window_ns: u64,
     archive: Archive,
 }
@@ -34,64 +35,43 @@ impl Ring {
     pub fn configure(&mut self, config: &FlightConfig) {
         let share = |percent| config.max_memory_bytes as usize / 100 * percent;
         self.window_ns = config.window_ns;
-        self.max_unpacked = (share(UNPACKED_PERCENT) / size_of::<Entry>()).max(1);
-        self.max_heap_bytes = share(HEAP_PERCENT);
-        let archive_bytes = share(100 - UNPACKED_PERCENT - HEAP_PERCENT);
+        self.max_unpacked_bytes = share(UNPACKED_PERCENT);
+        let archive_bytes = share(100 - UNPACKED_PERCENT);
         self.archive.configure(config.window_ns, archive_bytes);
-        self.pack_all();
+        self.pack_down_to(0);
     }
 
-    pub fn push(&mut self, event: &Entry) {
-        if event.is_watermark() {
-            self.forget_until(event.time_ns().saturating_sub(self.window_ns));
+    pub fn push(&mut self, batch: Batch) {
+        if let Some(watermark) = batch.last().filter(|last| last.is_watermark()) {
+            self.forget_until(watermark.time_ns().saturating_sub(self.window_ns));
         }
-        if self.unpacked.len() == self.unpacked.capacity() {
-            self.make_room();
-        }
-        self.unpacked.push_back(event.clone());
-        self.heap_bytes += heap_bytes(event);
-        while self.heap_bytes > self.max_heap_bytes {
-            self.pack_oldest();
-        }
+        let bytes = BOX_BYTES + size_of_val(&*batch) + batch.iter().map(heap_bytes).sum::<usize>();
+        self.unpacked.push_back((batch, bytes));
+        self.unpacked_bytes += bytes;
+        self.pack_down_to(self.max_unpacked_bytes);
     }
 
     pub fn excerpt(&mut self) -> Excerpt {
-        self.pack_all();
+        self.pack_down_to(0);
         self.archive.excerpt()
     }
 
     fn forget_until(&mut self, time_ns: u64) {
-        while let Some(oldest) = self.unpacked.front()
-            && oldest.time_ns() < time_ns
+        let is_old =
+            |(batch, _): &mut (Batch, _)| batch.last().is_none_or(|it| it.time_ns() < time_ns);
+        while let Some((batch, bytes)) = self.unpacked.pop_front_if(is_old) {
+            self.archive.skip(&batch);
+            self.unpacked_bytes -= bytes;
+        }
+    }
+
+    fn pack_down_to(&mut self, limit_bytes: usize) {
+        while self.unpacked_bytes > limit_bytes
+            && let Some((batch, bytes)) = self.unpacked.pop_front()
         {
-            self.archive.skip(oldest);
-            self.heap_bytes -= heap_bytes(oldest);
-            self.unpacked.pop_front();
+            batch.iter().for_each(|entry| self.archive.push(entry));
+            self.unpacked_bytes -= bytes;
         }
-    }
-
-    fn make_room(&mut self) {
-        let count = self.unpacked.len();
-        if count < self.max_unpacked {
-            let more = count.max(1).min(self.max_unpacked - count);
-            self.unpacked.reserve_exact(more);
-        } else {
-            self.pack_oldest();
-        }
-    }
-
-    fn pack_oldest(&mut self) {
-        if let Some(oldest) = self.unpacked.pop_front() {
-            self.archive.push(&oldest);
-            self.heap_bytes -= heap_bytes(&oldest);
-        }
-    }
-
-    fn pack_all(&mut self) {
-        while !self.unpacked.is_empty() {
-            self.pack_oldest();
-        }
-        self.unpacked.shrink_to_fit();
     }
 }
 

@@ -143,12 +143,10 @@ impl Outputs {
     }
 
     fn take(&mut self, events: &mut Vec<Entry>) {
-        for event in events.drain(..) {
-            if let Some(recorder) = &mut self.recorder {
-                recorder.write(&event);
-            }
-            self.reporter.push(event);
+        if let Some(recorder) = &mut self.recorder {
+            events.iter().for_each(|event| recorder.write(event));
         }
+        self.reporter.push(events);
     }
 
     /// A recording that failed does not cost the report.

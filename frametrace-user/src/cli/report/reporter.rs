@@ -69,11 +69,15 @@ impl Reporter {
         held.with_context(|| format!("cannot write {}", self.out_name))
     }
 
-    pub fn push(&mut self, event: Entry) {
-        self.calendar.observe(event.time_ns(), event.kind());
+    /// Takes all of `events`.
+    pub fn push(&mut self, events: &mut Vec<Entry>) {
+        for event in &*events {
+            self.calendar.observe(event.time_ns(), event.kind());
+        }
         let views = &mut self.views;
         self.engine
-            .push_entry(event, &mut |finding| views.observe(finding));
+            .push_entries(events, &mut |finding| views.observe(finding));
+        events.clear();
     }
 
     pub fn progress(&self) -> Progress {

@@ -23,7 +23,7 @@ pub fn fill(path: &Path, usual: &Usual, frame: &mut Frame) {
     let mut latch_ns = work.ready_ns;
     if let Some(post) = shown {
         woke_ns = woke_ns.max(post.woke_ns.unwrap_or(0));
-        if let Some((previous, cue_ns)) = path.previous.zip(usual.cue.high()).filter(|_| late) {
+        if late && let Some((previous, cue_ns)) = path.previous.zip(usual.cue.high()) {
             // A callback that came late is part of the frame's wake-up delay.
             start_ns = start_ns.min(previous.present_ns + cue_ns);
         }
