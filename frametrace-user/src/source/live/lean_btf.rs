@@ -1,25 +1,49 @@
 //! Keeps aya from parsing the kernel's BTF, which would be a quarter of start-up and 25 MB.
 
-use anyhow::{Context, Result};
+use std::thread;
+
 use aya::{Btf, EbpfLoader};
 use aya_obj::btf::{BtfType, Func, FuncLinkage};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// aya's constructor parses the BTF unless it cannot open it, so for that moment no file can be
-/// opened. The limit is the whole process's: call this before any other thread starts.
-pub fn loader_without_btf<'a>() -> Result<EbpfLoader<'a>> {
-    let limit = getrlimit(Resource::Nofile);
-    let no_files = Rlimit {
-        current: Some(0),
-        ..limit
+/// aya's constructor parses the BTF unless it cannot open it, so it runs on a thread of its own that
+/// may open no file. The rest of the process is not affected.
+pub fn loader_without_btf<'a>() -> EbpfLoader<'a> {
+    let construct = || {
+        forbid_opening_files();
+        EbpfLoader::new()
     };
-    let is_limited = setrlimit(Resource::Nofile, no_files).is_ok();
-    let mut loader = EbpfLoader::new();
-    if is_limited {
-        setrlimit(Resource::Nofile, limit).context("cannot restore the limit on open files")?;
-    }
+    let thread = thread::Builder::new().spawn(construct);
+    let loader = thread.ok().and_then(|thread| thread.join().ok());
+    let mut loader = loader.unwrap_or_default();
     loader.btf(None);
-    Ok(loader)
+    loader
+}
+
+/// For the rest of the calling thread's life. If the kernel refuses, loading only takes longer.
+fn forbid_opening_files() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+    let step = |code: u32, k: u32, skip_if_false: u8| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: skip_if_false,
+        k,
+    };
+    let mut steps = [
+        // The number of the system call.
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ, libc::SYS_openat as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOENT as u32, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let filter = libc::sock_fprog {
+        len: steps.len() as u16,
+        filter: steps.as_mut_ptr(),
+    };
+    if rustix::thread::set_no_new_privs(true).is_ok() {
+        let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+        // SAFETY: the call only reads the filter, and affects this thread alone.
+        unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const filter) };
+    }
 }
 
 /// BTF that holds only these functions, at these rising ids. fentry asks it for nothing else.
@@ -39,6 +63,17 @@ pub fn of_functions(ids: &[(&str, u32)]) -> Btf {
 #[cfg(test)]
 mod tests {
     use aya_obj::btf::BtfKind;
+
+    #[test]
+    fn only_the_one_thread_is_kept_from_opening_files() {
+        let can_open = || std::fs::File::open("/").is_ok();
+        let forbidden = std::thread::spawn(move || {
+            super::forbid_opening_files();
+            can_open()
+        });
+        assert!(!forbidden.join().unwrap());
+        assert!(can_open());
+    }
 
     #[test]
     fn aya_finds_each_function_at_its_id() {

@@ -54,7 +54,7 @@ impl Loader {
         let (cpus, log_level) = (cpus as u32, if settings.logs { u8::MAX } else { 0 });
         let journal = &settings.layout.journal;
         let preempt_count_distance = journal.preempt_count_distance.unwrap_or(0);
-        let mut loader = lean_btf::loader_without_btf()?;
+        let mut loader = lean_btf::loader_without_btf();
         loader
             .override_global("LAYOUT", &settings.layout.values[..], true)
             .override_global("JOURNAL_LAYOUT", &journal.values[..], true)
