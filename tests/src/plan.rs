@@ -28,6 +28,7 @@ Settings, which last until changed:
   nap=MS[-MS]       Sleep for this long in each frame
   fence-ms=MS[-MS]  Give each frame a vgem fence of its own that takes this long
   job-ms=MS[-MS]    Give each frame a labgpu job that takes this long
+  passes=N          Submit N such jobs in each frame, of which the last writes the buffer
   ahead=1           Start each frame without waiting for the one before to be shown
 
 Faults:
@@ -90,6 +91,7 @@ pub enum Step {
     Nap(Span),
     Fence(Span),
     Job(Span),
+    Passes(u32),
     Ahead(bool),
 }
 
@@ -112,6 +114,7 @@ fn parse_word(word: &str, random: &mut fastrand::Rng, steps: &mut Vec<Step>) -> 
         "nap" => Step::Nap(span(value)?),
         "fence-ms" => Step::Fence(span(value)?),
         "job-ms" => Step::Job(span(value)?),
+        "passes" => Step::Passes(value.parse()?),
         "ahead" => Step::Ahead(value != "0"),
         "rate" => Step::Rate {
             fps: value.parse()?,

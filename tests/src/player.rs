@@ -99,6 +99,7 @@ struct Settings {
     nap: Option<Span>,
     fence: Option<Span>,
     job: Option<Span>,
+    passes: u32,
     ahead: bool,
 }
 
@@ -162,6 +163,7 @@ impl<S: Screen> Player<S> {
             Step::Nap(span) => self.settings.nap = unless_zero(span),
             Step::Fence(span) => self.settings.fence = unless_zero(span),
             Step::Job(span) => self.settings.job = unless_zero(span),
+            Step::Passes(passes) => self.settings.passes = *passes,
             Step::Ahead(ahead) => self.settings.ahead = *ahead,
         }
         Ok(())
@@ -239,6 +241,7 @@ impl<S: Screen> Player<S> {
             self.injector.own_fence(now_ns() + fence_ns, buffer)?;
         }
         if let Some(job_ns) = draw_ns(&self.settings.job) {
+            (1..self.settings.passes).try_for_each(|_| self.injector.job(job_ns, None))?;
             self.injector.job(job_ns, buffer)?;
         }
         Ok(None)

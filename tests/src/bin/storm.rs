@@ -18,6 +18,8 @@ enum Storm {
     Fences { per_second: u64, milliseconds: u64 },
     /// Keep interrupting one thread's socket writes with another's, to make a probe re-enter
     Interruptions { count: u32 },
+    /// Until killed, pass 5,000 messages over a unix socket and switch threads 100,000 times a second
+    Server,
 }
 
 fn fences(per_second: u64, milliseconds: u64) -> Result<()> {
@@ -65,6 +67,35 @@ fn interruptions(count: u32) -> Result<()> {
     })
 }
 
+fn server() -> Result<()> {
+    const TURNS_PER_MILLISECOND: u32 = 49;
+    let is_message = |turn: u32| turn.is_multiple_of(10);
+    let (mut requests, mut server_requests) = UnixStream::pair()?;
+    let (mut server_cues, mut cues) = std::io::pipe()?;
+    let (mut replies, mut server_replies) = std::io::pipe()?;
+    thread::spawn(move || {
+        (0..TURNS_PER_MILLISECOND).cycle().try_for_each(|turn| {
+            match is_message(turn) {
+                true => server_requests.read_exact(&mut [0; 32])?,
+                false => server_cues.read_exact(&mut [0])?,
+            }
+            server_replies.write_all(&[0])
+        })
+    });
+    let mut due_ns = now_ns();
+    loop {
+        due_ns += 1_000_000;
+        sleep_until(due_ns);
+        for turn in 0..TURNS_PER_MILLISECOND {
+            match is_message(turn) {
+                true => requests.write_all(&[0; 32])?,
+                false => cues.write_all(&[0])?,
+            }
+            replies.read_exact(&mut [0])?;
+        }
+    }
+}
+
 fn main() -> Result<()> {
     match Storm::parse() {
         Storm::Fences {
@@ -72,5 +103,6 @@ fn main() -> Result<()> {
             milliseconds,
         } => fences(per_second, milliseconds),
         Storm::Interruptions { count } => interruptions(count),
+        Storm::Server => server(),
     }
 }
