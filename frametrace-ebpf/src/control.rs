@@ -10,6 +10,9 @@ pub mod feature {
     pub const KEY_TIMING: u32 = 4;
     #[doc(hidden)]
     pub const STACKS: u32 = 8;
+    /// The kernel has BTF of its own, and the journal's fields are resolved.
+    #[doc(hidden)]
+    pub const JOURNAL: u32 = 1 << 8;
 }
 
 /// The one value of the map `CONTROL`, which userspace maps into its memory.

@@ -8,6 +8,7 @@ use crate::layout::Lookup;
 
 pub const LINES: usize = 8192;
 pub const NAMES: usize = 4096;
+pub const QUOTAS: usize = 64;
 /// Shorter waits are added up, and logged once they come to [`LONG_RUN_NS`].
 pub const LONG_WAIT_NS: u64 = 500_000;
 pub const LONG_RUN_NS: u64 = 1_000_000;
@@ -18,6 +19,11 @@ pub mod line_kind {
     pub const SHORT_WAITS: u16 = 3;
     /// The thread left the CPU before it was watched.
     pub const WAIT_OF_UNKNOWN_START: u16 = 4;
+    pub const SOFT_INTERRUPT: u16 = 5;
+    /// Its `waker` is the interrupt's number.
+    pub const HARD_INTERRUPT: u16 = 6;
+    /// Its `waker` held the lock.
+    pub const DISPLAY_LOCK: u16 = 7;
 }
 
 /// Added to the number of a system call that a 32-bit program made.
@@ -67,6 +73,14 @@ pub struct Name {
     pub process: [u8; 16],
 }
 
+/// The cgroup whose CPU quota last held a thread back.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromBytes)]
+pub struct Quota {
+    pub tid: u32,
+    pub cgroup: [u8; 124],
+}
+
 /// The one value of the map `JOURNAL`.
 #[repr(C)]
 pub struct Log {
@@ -74,10 +88,14 @@ pub struct Log {
     pub written: u64,
     /// If not 0, the preempt count has been seen to keep hard interrupts in its top byte.
     pub has_wide_count: u64,
+    /// Until then, a cgroup may be out of quota.
+    pub throttled_ns: u64,
     /// By serial.
     pub lines: [Line; LINES],
     /// By thread id.
     pub names: [Name; NAMES],
+    /// By thread id.
+    pub quotas: [Quota; QUOTAS],
 }
 
 /// What the journal needs of the kernel's types, in the global `JOURNAL_LAYOUT`.
@@ -97,10 +115,22 @@ pub enum Field {
     FairQueue,
     RunQueue,
     ThrottleCount,
+    /// These lead from a queue to the cgroup that is out of quota.
+    QueueThrottled,
+    QueueGroup,
+    GroupCgroup,
+    TaskParentEntity,
+    EntityParent,
+    EntityQueue,
+    /// The display's locks.
+    CrtcLock,
+    PlaneLock,
+    ConnectionLock,
+    ModeLock,
 }
 
 /// In the order of [`Field`].
-pub const LOOKUPS: [Lookup; 11] = [
+pub const LOOKUPS: [Lookup; 21] = [
     Lookup::Member(&["task_struct.real_parent"]),
     Lookup::Member(&["task_struct.mm"]),
     Lookup::Member(&["mm_struct.exe_file"]),
@@ -112,4 +142,14 @@ pub const LOOKUPS: [Lookup; 11] = [
     Lookup::Member(&["task_struct.se.cfs_rq"]),
     Lookup::Member(&["cfs_rq.rq"]),
     Lookup::Member(&["cfs_rq.throttle_count"]),
+    Lookup::Member(&["cfs_rq.throttled"]),
+    Lookup::Member(&["cfs_rq.tg"]),
+    Lookup::Member(&["task_group.css.cgroup"]),
+    Lookup::Member(&["task_struct.se.parent"]),
+    Lookup::Member(&["sched_entity.parent"]),
+    Lookup::Member(&["sched_entity.cfs_rq"]),
+    Lookup::Member(&["drm_crtc.mutex"]),
+    Lookup::Member(&["drm_plane.mutex"]),
+    Lookup::Member(&["drm_device.mode_config.connection_mutex"]),
+    Lookup::Member(&["drm_device.mode_config.mutex"]),
 ];

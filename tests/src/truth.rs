@@ -34,6 +34,11 @@ pub enum RootKind {
     Quota,
     Disk,
     Memory,
+    Lock,
+    Interrupt,
+    Gpu,
+    Driver,
+    Unknown,
     #[serde(other)]
     Other,
 }

@@ -118,6 +118,8 @@ fn kernel_module() -> Result<()> {
             .args(["-DKERNEL_VERSION(a,b,c)=0", "-DLINUX_VERSION_CODE=1"])
             .arg("-Dcontainer_of(pointer,type,member)=((type*)(pointer))")
             .arg(host::workspace().join("xtask/guest/labgpu.c"))
+            .arg(host::workspace().join("xtask/guest/labfaults.c"))
+            .arg(host::workspace().join("tests/scenarios/programs/faults.c"))
             .arg(host::workspace().join("tests/scenarios/spins.c")),
     )
 }

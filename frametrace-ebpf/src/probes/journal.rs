@@ -1,28 +1,36 @@
 //! Logs each long wait and each long run of every thread, with who ended the wait.
 //!
-//! The scheduler calls these hooks with interrupts off, so they never interrupt each other.
+//! The scheduler calls these hooks with interrupts off, so they never interrupt each other. What
+//! can be is read as a thread leaves its CPU, since the current task takes no helper to read.
+
+use core::ffi::c_void;
 
 use aya_ebpf::Global;
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::{map, raw_tracepoint};
-use aya_ebpf::maps::{Array, PerCpuArray};
+use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
+use frametrace_ebpf::control::feature;
 use frametrace_ebpf::journal::{
-    COMPAT_CALL, Field, LINES, LONG_RUN_NS, LONG_WAIT_NS, LOOKUPS, Line, Log, NAMES, Sleep,
+    COMPAT_CALL, Field, LINES, LONG_RUN_NS, LONG_WAIT_NS, LOOKUPS, Line, Log, NAMES, QUOTAS, Sleep,
     THROTTLED, line_kind,
 };
 use frametrace_ebpf::layout::{Field as Core, MISSING};
 
 use crate::kernel::{
-    Address, current_ids, current_task, follow, now_ns, offset, opaque, read, read_at, value,
+    Address, Typed, current_ids, current_task, follow, has_feature, has_field, now_ns, offset,
+    opaque, read, read_at, read_text, value,
 };
-use crate::stacks;
+use crate::{stacks, tasks};
 
 const PAIR_BITS: u32 = 12;
 const TASK_DEAD: u32 = 0x80;
 const TASK_WAKING: u32 = 0x200;
 const MAX_ANCESTORS: u32 = 6;
+const MAX_CGROUP_DEPTH: u32 = 8;
+/// Twice the longest period that a quota can have.
+const THROTTLING_NS: u64 = 2_000_000_000;
 /// Of the preempt count: serving a soft interrupt, and in a hard one by the old and the new layout.
 const SOFT_INTERRUPT: u32 = 0x100;
 const HARD_INTERRUPT: u32 = 0x00ff_0000;
@@ -56,18 +64,26 @@ static JOURNAL: Array<Log> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// By the hash of the task. With two places, a busy thread does not displace a sleeping one.
 #[map]
 static WATCHED: Array<[Thread; 2]> = Array::with_max_entries(1 << PAIR_BITS, 0);
-#[map]
-static PREEMPT_COUNTS: PerCpuArray<Address> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
-fn at(base: Address, field: Field) -> Address {
+fn has(field: Field) -> bool {
+    JOURNAL_LAYOUT[field as usize].load() != MISSING
+}
+
+#[inline(always)]
+pub fn at(base: Address, field: Field) -> Address {
     base + u64::from(JOURNAL_LAYOUT[field as usize].load()) / 8
 }
 
 #[inline(always)]
-fn watch(task: Address) -> Option<&'static mut Thread> {
+fn pair(task: Address) -> Option<&'static mut [Thread; 2]> {
     let hash = task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PAIR_BITS);
-    let [first, second] = value(WATCHED.get_ptr_mut(hash as u32))?;
+    value(WATCHED.get_ptr_mut(hash as u32))
+}
+
+#[inline(always)]
+fn watch(task: Address) -> Option<&'static mut Thread> {
+    let [first, second] = pair(task)?;
     if first.task == task {
         return Some(first);
     }
@@ -106,17 +122,18 @@ fn thread_waking(context: RawTracePointContext) -> u32 {
     }
     thread.woken_ns = now_ns();
     let tid = current_ids().1;
-    if !is_in_interrupt(log) && tid != 0 {
+    if tid != 0 && !is_in_interrupt(log) {
         thread.sleep.waker = tid;
         if log.names[tid as usize % NAMES].tid != tid {
             name_current(log);
         }
     }
     if thread.woken_ns - thread.switched_ns >= LONG_WAIT_NS {
-        thread.note_throttling();
-        thread.sleep.flags = read_at(at(thread.task, Field::InIoWait));
-        if thread.registers != 0 {
-            (thread.sleep.call, thread.sleep.site) = call_and_site(thread.registers);
+        if has(Field::ThrottleCount) && thread.woken_ns < log.throttled_ns {
+            let fair_queue = read_at(at(thread.task, Field::FairQueue));
+            if read_at::<u32>(at(fair_queue, Field::ThrottleCount)) != 0 {
+                thread.note_quota(log);
+            }
         }
         if thread.sleep.waker != 0 {
             stacks::note_long_wait(thread.task, thread.registers, thread.tid, thread.woken_ns);
@@ -133,6 +150,57 @@ fn thread_renamed(context: RawTracePointContext) -> u32 {
         log.names[tid as usize % NAMES].tid = 0;
     }
     0
+}
+
+/// Run by userspace, with a thread id. Returns the system call in which the thread sleeps, if it
+/// does. aya's attribute would discard that.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn sleeping_call(context: *mut c_void) -> u32 {
+    let tid = RawTracePointContext::new(context).arg::<u64>(0) as u32;
+    let threads = tasks::task_of(tid).and_then(pair).into_iter().flatten();
+    let mut sleepers = threads.filter(|thread| thread.tid == tid && thread.woken_ns == 0);
+    sleepers.next().map_or(u32::MAX, |thread| thread.sleep.call)
+}
+
+/// Something took `span_ns` of the current thread's time. See [`line_kind`] for `source`.
+#[inline(never)]
+pub fn log_hindrance(kind: u16, end_ns: u64, span_ns: u64, source: u32) {
+    if let Some(log) = value(JOURNAL.get_ptr_mut(0)) {
+        append(log, |line| {
+            (line.kind, line.tid, line.sleep.waker) = (kind, current_ids().1, source);
+            (line.end_ns, line.span_ns) = (end_ns, span_ns);
+        });
+    }
+}
+
+#[inline(always)]
+fn append(log: &mut Log, fill: impl FnOnce(&mut Line)) {
+    let mut serial = 1u64;
+    // SAFETY: an atomic addition to an aligned counter. `core` offers none for this target.
+    unsafe {
+        core::arch::asm!(
+            "{1} = atomic_fetch_add((u64 *)({0} + 0), {1})",
+            in(reg) &raw mut log.written,
+            inout(reg) serial,
+        );
+    }
+    serial += 1;
+    let line = &mut log.lines[opaque(serial) as usize % LINES];
+    // SAFETY: the word is valid and aligned. The helper takes nothing and cannot fail.
+    line.cpu = unsafe {
+        (&raw mut line.serial).write_volatile(0);
+        helpers::bpf_get_smp_processor_id() as u16
+    };
+    fill(line);
+    // SAFETY: the word is valid and aligned. The exchange orders it after the rest of the line.
+    unsafe {
+        core::arch::asm!(
+            "{1} = xchg_64({0} + 0, {1})",
+            in(reg) &raw mut line.serial,
+            inout(reg) serial => _,
+        );
+    }
 }
 
 impl Thread {
@@ -155,21 +223,38 @@ impl Thread {
         };
     }
 
+    /// Its queue is throttled, for its own cgroup's quota or for an ancestor's.
     #[inline(never)]
-    fn note_throttling(&mut self) {
-        if JOURNAL_LAYOUT[Field::ThrottleCount as usize].load() != MISSING {
-            let fair_queue = read_at(at(self.task, Field::FairQueue));
-            if read_at::<u32>(at(fair_queue, Field::ThrottleCount)) != 0 {
-                self.sleep.state |= THROTTLED;
+    fn note_quota(&mut self, log: &mut Log) {
+        self.sleep.state |= THROTTLED;
+        if !has(Field::QueueThrottled) || !has(Field::GroupCgroup) || !has_field(Core::NodeName) {
+            return;
+        }
+        let throttled_bit = JOURNAL_LAYOUT[Field::QueueThrottled as usize].load() % 8;
+        let mut queue = read_at(at(self.task, Field::FairQueue));
+        let mut parent: Address = read_at(at(self.task, Field::TaskParentEntity));
+        for _ in 0..MAX_CGROUP_DEPTH {
+            if read_at::<u8>(at(queue, Field::QueueThrottled)) >> throttled_bit & 1 != 0 {
+                let cgroup = read_at(at(
+                    read_at(at(queue, Field::QueueGroup)),
+                    Field::GroupCgroup,
+                ));
+                let quota = &mut log.quotas[self.tid as usize % QUOTAS];
+                quota.tid = self.tid;
+                let name = follow(follow(cgroup, Core::CgroupNode), Core::NodeName);
+                return read_text(name, &mut quota.cgroup);
             }
+            queue = read_at(at(parent, Field::EntityQueue));
+            parent = read_at(at(parent, Field::EntityParent));
         }
     }
 
     /// It is still the current task.
     #[inline(always)]
     fn leave(&mut self, log: &mut Log, now_ns: u64, was_preempted: bool) {
+        let task = Typed::current_task();
         // The task that had this address may have ended unseen, or exec may have changed its id.
-        if self.tid != current_ids().1 {
+        if self.tid != task.load(offset(Core::TaskTid)) {
             self.begin(self.task);
         }
         if self.switched_ns != 0 && now_ns - self.switched_ns >= LONG_RUN_NS {
@@ -179,24 +264,39 @@ impl Thread {
         if self.tid == 0 {
             return;
         }
+        let registers = task.saved_registers();
         if self.registers == 0 || log.names[self.tid as usize % NAMES].tid != self.tid {
-            self.registers = current_registers();
+            self.registers = registers.address();
             name_current(log);
         }
-        let state: u32 = match was_preempted {
-            true => 0,
-            false => read(self.task, Core::TaskState),
+        let state: u32 = task.load(offset(Core::TaskState));
+        let is_queued = was_preempted || state & !TASK_WAKING == 0;
+        let is_throttled = has(Field::ThrottleCount) && {
+            let fair_queue = task.follow(at(0, Field::FairQueue));
+            fair_queue.load::<u32>(at(0, Field::ThrottleCount)) != 0
         };
-        self.fall_asleep(state & !TASK_WAKING);
-        self.woken_ns = 0;
-        if self.sleep.state == 0 {
-            self.woken_ns = now_ns;
-            self.note_throttling();
+        if is_throttled {
+            log.throttled_ns = now_ns + THROTTLING_NS;
         }
-        if state & TASK_DEAD != 0 {
+        if is_queued {
+            self.fall_asleep(0);
+            self.woken_ns = now_ns;
+            if is_throttled {
+                self.note_quota(log);
+            }
+        } else if state & TASK_DEAD != 0 {
             (self.task, self.switched_ns) = (0, 0);
-        } else if self.woken_ns == 0 {
-            stacks::note_sleep(self.tid, now_ns);
+        } else {
+            let (call, site) = call_and_site(registers);
+            self.woken_ns = 0;
+            self.sleep = Sleep {
+                state: state & !TASK_WAKING,
+                flags: task.load(at(0, Field::InIoWait)),
+                call,
+                site,
+                waker: 0,
+            };
+            stacks::note_sleep(self.tid, registers, now_ns);
         }
     }
 
@@ -234,52 +334,26 @@ impl Thread {
 
     #[inline(never)]
     fn log(&self, log: &mut Log, kind: u16, now_ns: u64, since_ns: u64) {
-        let mut serial = 1u64;
-        // SAFETY: an atomic addition to an aligned counter. `core` offers none for this target.
-        unsafe {
-            core::arch::asm!(
-                "{1} = atomic_fetch_add((u64 *)({0} + 0), {1})",
-                in(reg) &raw mut log.written,
-                inout(reg) serial,
-            );
-        }
-        serial += 1;
-        let (asleep_ns, queued_ns) = match kind {
-            line_kind::SHORT_WAITS => (self.short_asleep_ns.into(), self.short_queued_ns),
-            _ => (self.woken_ns.wrapping_sub(since_ns), 0),
-        };
-        let line = &mut log.lines[opaque(serial) as usize % LINES];
-        // SAFETY: the word is valid and aligned. The helper takes nothing and cannot fail.
-        let cpu = unsafe {
-            (&raw mut line.serial).write_volatile(0);
-            helpers::bpf_get_smp_processor_id()
-        };
-        *line = Line {
-            serial: 0,
-            end_ns: now_ns,
-            span_ns: now_ns - since_ns,
-            asleep_ns,
-            queued_ns,
-            tid: self.tid,
-            kind,
-            cpu: cpu as u16,
-            sleep: self.sleep,
-        };
-        // SAFETY: the word is valid and aligned. The exchange orders it after the rest of the line.
-        unsafe {
-            core::arch::asm!(
-                "{1} = xchg_64({0} + 0, {1})",
-                in(reg) &raw mut line.serial,
-                inout(reg) serial => _,
-            );
-        }
+        append(log, |line| {
+            (line.asleep_ns, line.queued_ns) = match kind {
+                line_kind::SHORT_WAITS => (self.short_asleep_ns.into(), self.short_queued_ns),
+                _ => (self.woken_ns.wrapping_sub(since_ns), 0),
+            };
+            (line.kind, line.tid, line.sleep) = (kind, self.tid, self.sleep);
+            (line.end_ns, line.span_ns) = (now_ns, now_ns - since_ns);
+        });
     }
+}
+
+#[inline(always)]
+pub fn is_in_soft_interrupt() -> bool {
+    has_feature(feature::JOURNAL) && preempt_count() & SOFT_INTERRUPT != 0
 }
 
 /// In an interrupt, the current task has woken nobody.
 #[inline(always)]
 fn is_in_interrupt(log: &mut Log) -> bool {
-    let count: u32 = read_at(preempt_count_address());
+    let count = preempt_count();
     if count & WIDE_HARD_INTERRUPT != 0 {
         log.has_wide_count = 1;
         return true;
@@ -288,42 +362,28 @@ fn is_in_interrupt(log: &mut Log) -> bool {
 }
 
 #[inline(always)]
-fn preempt_count_address() -> Address {
-    if JOURNAL_LAYOUT[Field::PreemptCount as usize].load() != MISSING {
-        return at(current_task(), Field::PreemptCount);
+fn preempt_count() -> u32 {
+    if has(Field::PreemptCount) {
+        return Typed::current_task().load(at(0, Field::PreemptCount));
     }
-    let Some(address) = value(PREEMPT_COUNTS.get_ptr_mut(0)) else {
-        return 0;
-    };
-    if *address == 0 {
-        let fair_queue = read_at(at(current_task(), Field::FairQueue));
-        let run_queue: Address = read_at(at(fair_queue, Field::RunQueue));
-        *address = run_queue.wrapping_add_signed(PREEMPT_COUNT_DISTANCE.load());
-    }
-    *address
-}
-
-#[inline(always)]
-fn current_registers() -> Address {
-    // SAFETY: the first helper gives what the second takes, and neither can fail.
-    let registers = unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) };
-    // The verifier allows no arithmetic on the pointer itself, only on a copy that it cannot trace.
-    read_at((&raw const registers) as Address)
+    let fair_queue = Typed::current_task().follow(at(0, Field::FairQueue));
+    let run_queue = fair_queue.follow(at(0, Field::RunQueue)).address();
+    read_at(run_queue.wrapping_add_signed(PREEMPT_COUNT_DISTANCE.load()))
 }
 
 /// From the saved registers, whose layout is part of the kernel's fixed interface.
 #[inline(always)]
-fn call_and_site(registers: Address) -> (u32, u32) {
-    const SITE_BITS: u64 = 0xf_ffff;
-    let (call, stack, is_compat) = if cfg!(bpf_target_arch = "x86_64") {
-        let [call, _, segment, _, stack]: [u64; 5] = read_at(registers + 120);
-        (call, stack, segment as u16 == 0x23)
+fn call_and_site(registers: Typed) -> (u32, u32) {
+    const SITE_BITS: u32 = 0xf_ffff;
+    let (call, stack, is_compat): (u32, u32, _) = if cfg!(bpf_target_arch = "x86_64") {
+        let segment: u16 = registers.load(136);
+        (registers.load(120), registers.load(152), segment == 0x23)
     } else {
-        let [stack, _, state, _, call]: [u64; 5] = read_at(registers + 248);
-        (call, stack, state & 0x10 != 0)
+        let state: u32 = registers.load(264);
+        (registers.load(280), registers.load(248), state & 0x10 != 0)
     };
     let compat = if is_compat { COMPAT_CALL } else { 0 };
-    (call as u32 | compat, (stack & SITE_BITS) as u32)
+    (call | compat, stack & SITE_BITS)
 }
 
 #[inline(always)]

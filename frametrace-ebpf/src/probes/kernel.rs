@@ -124,6 +124,90 @@ pub fn current_task() -> Address {
     unsafe { helpers::bpf_get_current_task() }
 }
 
+/// A pointer whose type the verifier knows, which takes the kernel's own BTF. A load through it
+/// costs a twentieth of [`read`].
+#[derive(Clone, Copy)]
+pub struct Typed(*const u8);
+
+impl Typed {
+    #[inline(always)]
+    pub fn current_task() -> Typed {
+        // SAFETY: the helper takes nothing and cannot fail.
+        Typed(unsafe { helpers::bpf_get_current_task_btf() }.cast())
+    }
+
+    /// Where this task's user registers were saved when it entered the kernel.
+    #[inline(always)]
+    pub fn saved_registers(self) -> Typed {
+        // SAFETY: the verifier checks that this is a task, and the helper cannot fail.
+        Typed(unsafe { helpers::bpf_task_pt_regs(self.0.cast_mut().cast()) } as *const u8)
+    }
+
+    /// `offset` must be known when the program is loaded.
+    #[inline(always)]
+    pub fn load<T: FromBytes>(self, offset: u64) -> T {
+        // SAFETY: the verifier checks the offset against the type, and the kernel catches a fault.
+        unsafe { self.0.add(offset as usize).cast::<T>().read_volatile() }
+    }
+
+    #[inline(always)]
+    pub fn follow(self, offset: u64) -> Typed {
+        // SAFETY: as for `load`.
+        Typed(unsafe {
+            self.0
+                .add(offset as usize)
+                .cast::<*const u8>()
+                .read_volatile()
+        })
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> Address {
+        untyped(self.0 as Address)
+    }
+}
+
+/// Makes a plain number of a pointer whose type the verifier knows, to allow arithmetic on it.
+#[inline(always)]
+pub fn untyped(mut pointer: Address) -> Address {
+    // SAFETY: on a little-endian machine, the instruction changes nothing.
+    unsafe { core::arch::asm!("{0} = le64 {0}", inout(reg) pointer, options(nomem, nostack)) };
+    pointer
+}
+
+/// A copy of `WORDS` words of a struct. One helper call then serves several fields.
+pub struct Excerpt<const WORDS: usize> {
+    base: Address,
+    first_offset: u64,
+    words: [u64; WORDS],
+}
+
+impl<const WORDS: usize> Excerpt<WORDS> {
+    #[inline(always)]
+    pub fn of(base: Address, first_offset: u64) -> Self {
+        let first_offset = first_offset & !7;
+        let words = read_at(base + first_offset);
+        Self {
+            base,
+            first_offset,
+            words,
+        }
+    }
+
+    /// A field that this kernel keeps further away is read by itself. The verifier knows which
+    /// those are, and drops the test.
+    #[inline(always)]
+    pub fn read<T: FromBytes>(&self, field: Field) -> T {
+        let within = opaque(offset(field).wrapping_sub(self.first_offset));
+        if within > (size_of_val(&self.words) - size_of::<T>()) as u64 {
+            return read(self.base, field);
+        }
+        let start = self.words.as_ptr().cast::<u8>();
+        // SAFETY: it lies within the words, and is as aligned as it is in the struct.
+        unsafe { start.add(within as usize).cast::<T>().read_volatile() }
+    }
+}
+
 /// The current process and thread.
 #[inline(always)]
 pub fn current_ids() -> (u32, u32) {

@@ -1,6 +1,7 @@
 //! The eBPF programs of frametrace, one file for each family of hooks.
 //!
-//! Kernel pointers are plain numbers here, read only through the kernel's checked helpers.
+//! Kernel pointers are plain numbers here, read through the kernel's checked helpers. Only the
+//! current task is read with plain loads, which the verifier checks.
 //! Whatever a `bpf_loop` callback changes lives in a map, where the verifier assumes no value.
 #![no_std]
 #![no_main]
@@ -12,6 +13,7 @@ mod composers;
 mod displays;
 mod fences;
 mod flips;
+mod hindrances;
 mod input;
 mod journal;
 mod kernel;
@@ -20,6 +22,7 @@ mod ring;
 mod scheduler;
 mod sockets;
 mod stacks;
+mod table;
 mod tasks;
 
 #[unsafe(no_mangle)]

@@ -14,8 +14,8 @@ use frametrace_ebpf::wayland::{CHUNK_BYTES, Chunk, Commit, Direction, Window, Wr
 use crate::admission::{self, Client};
 use crate::fences;
 use crate::kernel::{
-    Address, argument, current_ids, follow, has_feature, has_field, layout, now_ns, offset, read,
-    read_at, read_user, repeat, value,
+    Address, Excerpt, argument, current_ids, follow, has_feature, has_field, layout, now_ns,
+    offset, read, read_at, read_user, repeat, untyped, value,
 };
 use crate::ring::{self, WithFences};
 use crate::stacks;
@@ -106,9 +106,7 @@ fn socket_read_kprobe(context: ProbeContext) -> u32 {
 
 #[fentry]
 fn socket_freed(context: FEntryContext) -> u32 {
-    // The verifier allows no arithmetic on the argument itself, only on a copy that it cannot trace.
-    let argument: Address = context.arg(0);
-    free(read_at((&raw const argument) as Address));
+    free(untyped(context.arg(0)));
     0
 }
 
@@ -243,14 +241,15 @@ impl Packet {
         (self.task.tid, self.files_seen) = (0, 0);
         (self.has_commit, self.buffers_posted) = (0, 0);
         self.left = length.into();
-        let kind = u64::from(read::<u8>(iterator, Field::IteratorType));
-        let done: u64 = read(iterator, Field::IteratorOffset);
+        let iterator = Excerpt::<5>::of(iterator, 0);
+        let kind = u64::from(iterator.read::<u8>(Field::IteratorType));
+        let done: u64 = iterator.read(Field::IteratorOffset);
         if kind == layout(Field::IteratorTypeVector) {
-            self.vector = follow(iterator, Field::IteratorVector);
+            self.vector = iterator.read(Field::IteratorVector);
             self.next_segment();
             self.segment_left -= done;
         } else if has_field(Field::IteratorBuffer) && kind == layout(Field::IteratorTypeBuffer) {
-            (self.segment, self.segment_left) = (read(iterator, Field::IteratorBuffer), self.left);
+            (self.segment, self.segment_left) = (iterator.read(Field::IteratorBuffer), self.left);
         } else {
             return false;
         }

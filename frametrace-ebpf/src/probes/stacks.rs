@@ -6,9 +6,8 @@ use core::ffi::c_void;
 
 use aya_ebpf::Global;
 use aya_ebpf::helpers::generated as helpers;
-use aya_ebpf::macros::{fentry, kprobe, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, PerCpuArray, RingBuf};
-use aya_ebpf::programs::{FEntryContext, ProbeContext};
 use frametrace_ebpf::control::feature;
 use frametrace_ebpf::layout::{Field, MISSING};
 use frametrace_ebpf::overdue::{Cpu, Watch};
@@ -19,7 +18,7 @@ use frametrace_ebpf::stacks::{
 };
 
 use crate::kernel::{
-    Address, current_ids, current_task, follow, has_feature, now_ns, opaque, read, read_at,
+    Address, Typed, current_ids, current_task, follow, has_feature, opaque, read, read_at,
     read_user, value,
 };
 
@@ -71,42 +70,36 @@ pub fn note_post(&Task { pid, tid, .. }: &Task, now_ns: u64) {
     }
 }
 
-#[fentry]
-fn tick(_: FEntryContext) -> u32 {
-    sample_if_overdue();
-    0
-}
-
-#[kprobe]
-fn tick_kprobe(_: ProbeContext) -> u32 {
-    sample_if_overdue();
-    0
-}
-
+/// At a tick.
 #[inline(always)]
-fn sample_if_overdue() -> Option<()> {
-    let (watch, now_ns) = (watch()?, now_ns());
+pub fn sample_if_overdue(now_ns: u64) -> Option<()> {
+    let watch = watch()?;
     if watch.is_all_punctual(now_ns) {
         return None;
     }
     let (cpu, task) = (value(TICKS.get_ptr_mut(0))?, current_task());
     let pid = current_ids().0 * u32::from(has_user_stack(task));
     if watch.wants_running(pid, now_ns, cpu) {
-        copy(task, untyped(own_registers()), now_ns, 0, 0);
+        copy(task, own_registers(), now_ns, 0, 0);
     }
     Some(())
 }
 
 /// The current thread is about to sleep.
 #[inline(always)]
-pub fn note_sleep(tid: u32, now_ns: u64) {
+pub fn note_sleep(tid: u32, registers: Typed, now_ns: u64) {
     if let Some(watch) = watch()
         && watch.is_animating(tid)
     {
-        let [instruction, stack] = saved::place(own_registers());
+        let [instruction, stack] = saved::place(registers);
         if let Some(due_ns) = watch.wants_sleep(tid, instruction ^ stack << 20, now_ns) {
-            let registers = untyped(own_registers());
-            copy(current_task(), registers, now_ns, due_ns, flag::WAITING);
+            copy(
+                current_task(),
+                registers.address(),
+                now_ns,
+                due_ns,
+                flag::WAITING,
+            );
         }
     }
 }
@@ -116,7 +109,7 @@ pub fn note_sleep(tid: u32, now_ns: u64) {
 #[inline(always)]
 pub fn note_long_wait(sleeper: Address, registers: Address, tid: u32, now_ns: u64) {
     if watch().is_some_and(|watch| watch.wants_waking(tid, now_ns)) {
-        copy(current_task(), untyped(own_registers()), now_ns, 0, 0);
+        copy(current_task(), own_registers(), now_ns, 0, 0);
         // Only the current process's memory can be read. This shows waits at a usual site too.
         if registers != 0 && read::<u32>(sleeper, Field::TaskPid) == current_ids().0 {
             copy(sleeper, registers, now_ns, 0, flag::WAITING);
@@ -136,17 +129,14 @@ fn image(task: Address) -> u64 {
     read::<u64>(leader, Field::TaskStart).wrapping_add(executions)
 }
 
-/// A pointer whose type the verifier knows, as a plain number.
 #[inline(always)]
-fn untyped<T>(pointer: *const T) -> Address {
-    read_at((&raw const pointer) as Address)
+fn untyped(pointer: *const u8) -> Address {
+    crate::kernel::untyped(pointer as Address)
 }
 
-/// Where the current thread's user registers were saved when it entered the kernel.
 #[inline(always)]
-fn own_registers() -> *const u64 {
-    // SAFETY: the helpers take nothing but the current task, and cannot fail.
-    unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) as *const u64 }
+fn own_registers() -> Address {
+    Typed::current_task().saved_registers().address()
 }
 
 /// `task` is a thread of the current process.
@@ -179,7 +169,7 @@ fn copy(task: Address, registers: Address, time_ns: u64, hold_until_ns: u64, fla
 
 /// The start of `struct pt_regs` is that of `ptrace`, which is part of the kernel's fixed interface.
 mod saved {
-    use super::{Address, Registers, read_at};
+    use super::{Address, Registers, Typed, read_at};
 
     /// The words that hold the instruction pointer, stack pointer, frame pointer, link and mode.
     const WORDS: [usize; 5] = match IS_X86 {
@@ -188,11 +178,10 @@ mod saved {
     };
     const IS_X86: bool = cfg!(bpf_target_arch = "x86_64");
 
-    /// The instruction and stack pointers, by plain loads, which cost less than a helper.
+    /// The instruction and stack pointers.
     #[inline(always)]
-    pub fn place(own: *const u64) -> [u64; 2] {
-        // SAFETY: the verifier knows the struct's type and size, and the kernel catches a fault.
-        unsafe { [WORDS[0], WORDS[1]].map(|word| own.add(word).read_volatile()) }
+    pub fn place(own: Typed) -> [u64; 2] {
+        [WORDS[0], WORDS[1]].map(|word| own.load(8 * word as u64))
     }
 
     /// Also whether the program is a 32-bit one.

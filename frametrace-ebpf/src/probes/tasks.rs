@@ -2,20 +2,20 @@
 
 use core::ffi::c_void;
 
-use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::helpers::{bpf_get_current_comm, bpf_get_current_uid_gid};
 use aya_ebpf::macros::{map, raw_tracepoint};
-use aya_ebpf::maps::{LruHashMap, PerCpuArray};
+use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
 use frametrace_ebpf::control::feature;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, Task};
 
 use crate::kernel::{
-    Address, current_ids, current_task, follow, has_feature, has_field, now_ns, offset, read,
-    read_text, value,
+    Address, Typed, current_ids, current_task, follow, has_feature, has_field, now_ns, offset,
+    read, read_text, value,
 };
 use crate::ring::{self, Framed};
+use crate::table::Table;
 
 const PF_EXITING: u32 = 4;
 const PF_KTHREAD: u32 = 0x0020_0000;
@@ -38,9 +38,9 @@ pub struct Process {
 }
 
 #[map]
-static THREADS: LruHashMap<u32, Thread> = LruHashMap::with_max_entries(2048, 0);
+static THREADS: Table<Thread, 10> = Table::new();
 #[map]
-static PROCESSES: LruHashMap<u32, Process> = LruHashMap::with_max_entries(2048, 0);
+static PROCESSES: Table<Process, 10> = Table::new();
 /// One for each [`Caller`].
 #[map]
 static DESCRIPTIONS: PerCpuArray<Framed<record::Process>> = PerCpuArray::with_max_entries(4, 0);
@@ -57,19 +57,23 @@ pub enum Caller {
 /// What is kept about a process that userspace has been told of.
 #[inline(always)]
 pub fn process(pid: u32) -> Option<&'static mut Process> {
-    value(PROCESSES.get_ptr_mut(pid))
+    PROCESSES.find(pid.into())
 }
 
 /// The current process, which userspace knows from here on; 0 for a kernel thread.
 #[inline(never)]
 pub fn current_pid(caller: Caller, now_ns: u64) -> u32 {
-    let (pid, tid) = current_ids();
-    if let Some(thread) = value(THREADS.get_ptr_mut(tid))
+    if let Some(thread) = THREADS.find(current_ids().1.into())
         && now_ns.wrapping_sub(thread.described_ns) < DESCRIBE_INTERVAL_NS
     {
         return thread.pid as u32;
     }
-    let task = current_task();
+    introduce_current(caller, now_ns)
+}
+
+#[inline(never)]
+fn introduce_current(caller: Caller, now_ns: u64) -> u32 {
+    let ((pid, tid), task) = (current_ids(), current_task());
     let has_layout = has_feature(feature::LAYOUT);
     let flags: u32 = if has_layout {
         read(task, Field::TaskFlags)
@@ -88,8 +92,7 @@ pub fn current_pid(caller: Caller, now_ns: u64) -> u32 {
             described_ns: now_ns,
             pid: pid.into(),
         };
-        // If this fails, the process is described again next time.
-        let _ = THREADS.insert(tid, &thread, 0);
+        THREADS.insert(tid.into(), thread);
     }
     pid
 }
@@ -97,7 +100,19 @@ pub fn current_pid(caller: Caller, now_ns: u64) -> u32 {
 /// The current thread with its scheduler clocks.
 #[inline(always)]
 pub fn current(caller: Caller, now_ns: u64) -> Task {
-    with_clocks(current_task(), current_pid(caller, now_ns), current_ids().1)
+    let (pid, tid) = (current_pid(caller, now_ns), current_ids().1);
+    if !has_feature(feature::JOURNAL) {
+        return with_clocks(current_task(), pid, tid);
+    }
+    let task = Typed::current_task();
+    let runqueue_ns =
+        has_field(Field::TaskRunqueue).then(|| task.load(offset(Field::TaskRunqueue)));
+    Task {
+        pid,
+        tid,
+        cpu_ns: task.load(offset(Field::TaskCpu)),
+        runqueue_ns: runqueue_ns.unwrap_or(0),
+    }
 }
 
 #[inline(always)]
@@ -147,8 +162,7 @@ pub fn describe(caller: Caller, now_ns: u64, pid: u32, task: Address) -> bool {
             commits_to_kms: 0,
             connections: 0,
         };
-        // Another thread of the process may have been first.
-        let _ = PROCESSES.insert(pid, &new, BPF_NOEXIST.into());
+        PROCESSES.insert(pid.into(), new);
     }
     record.send(now_ns, pid)
 }
@@ -156,8 +170,7 @@ pub fn describe(caller: Caller, now_ns: u64, pid: u32, task: Address) -> bool {
 #[raw_tracepoint]
 fn task_exit(_: RawTracePointContext) -> u32 {
     let (pid, tid) = current_ids();
-    // Most threads were never seen.
-    let _ = THREADS.remove(tid);
+    THREADS.remove(tid.into());
     if process(pid).is_none() {
         return 0;
     }
@@ -169,10 +182,17 @@ fn task_exit(_: RawTracePointContext) -> u32 {
     } else {
         pid == tid
     };
-    if is_last && PROCESSES.remove(pid).is_ok() {
+    if is_last && PROCESSES.remove(pid.into()) {
         ring::send(now_ns(), pid, record::ProcessExit {});
     }
     0
+}
+
+/// The task of a thread that has been described, if it still exists.
+#[inline(always)]
+pub fn task_of(tid: u32) -> Option<Address> {
+    let task = THREADS.find(tid.into())?.task;
+    (read::<u32>(task, Field::TaskTid) == tid).then_some(task)
 }
 
 /// Run by userspace, with a thread id. Returns 1 if the thread still exists.
@@ -181,7 +201,7 @@ fn task_exit(_: RawTracePointContext) -> u32 {
 #[unsafe(link_section = "raw_tp")]
 extern "C" fn sample_thread(context: *mut c_void) -> u32 {
     let tid = RawTracePointContext::new(context).arg::<u64>(0) as u32;
-    let Some(thread) = value(THREADS.get_ptr_mut(tid)) else {
+    let Some(thread) = THREADS.find(tid.into()) else {
         return 0;
     };
     if read::<u32>(thread.task, Field::TaskTid) != tid {

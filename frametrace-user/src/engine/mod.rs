@@ -168,6 +168,10 @@ impl Stages {
             Some(detail::Kind::Journal(part)) => {
                 self.judge.journals.add(signed_ns(detail.time_ns), part)
             }
+            Some(detail::Kind::Stillness(stillness)) => self
+                .judge
+                .journals
+                .add_stillness(signed_ns(detail.time_ns), stillness),
             Some(detail::Kind::Stack(sample)) => self.judge.journals.add_sample(sample),
             Some(detail::Kind::QueuedCommit(commit)) => self.facts.announce_queued(commit),
             None => {}

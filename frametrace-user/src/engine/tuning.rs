@@ -85,7 +85,5 @@ pub const TICK_NS: i64 = 4 * MILLISECOND_NS;
 
 // The walk along waits.
 
-/// Past this many waits, the holder counts as one that cannot be followed.
-pub const MAX_HOPS: usize = 8;
 /// A sleep this short does not end a spell of work: it is a lock or a page fault.
 pub const BREATH_NS: i64 = 3 * MILLISECOND_NS;

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A chain of waits is followed this far.
+pub(crate) const MAX_HOPS: usize = 8;
+
 /// What the last thread of a chain did.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -19,8 +22,12 @@ pub enum RootKind {
     Lock,
     Disk,
     Memory,
+    /// Interrupt handlers had its CPU.
+    Interrupt,
     Stopped,
     Gpu,
+    /// It held the display's lock, or the display's driver was slow.
+    Driver,
     #[default]
     #[serde(other)]
     Unknown,
@@ -35,8 +42,10 @@ impl RootKind {
         RootKind::Lock,
         RootKind::Disk,
         RootKind::Memory,
+        RootKind::Interrupt,
         RootKind::Stopped,
         RootKind::Gpu,
+        RootKind::Driver,
         RootKind::Unknown,
     ];
 
@@ -50,8 +59,10 @@ impl RootKind {
             RootKind::Lock => "lock",
             RootKind::Disk => "disk",
             RootKind::Memory => "memory",
+            RootKind::Interrupt => "interrupt",
             RootKind::Stopped => "stopped",
             RootKind::Gpu => "gpu",
+            RootKind::Driver => "driver",
             RootKind::Unknown => "unknown",
         }
     }
@@ -106,6 +117,10 @@ pub struct RootCause {
     pub samples: u32,
     /// Why names are missing, if any are.
     pub shortfall: Option<String>,
+    /// The cgroup whose quota ran out.
+    pub cgroup: Option<String>,
+    /// The number of the interrupt, unless it was a soft one.
+    pub irq: Option<u32>,
     /// The time that it explains.
     pub duration_ns: u64,
 }

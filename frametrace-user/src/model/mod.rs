@@ -9,6 +9,7 @@ mod pause;
 
 use std::sync::Arc;
 
+pub(crate) use explanation::MAX_HOPS;
 pub use explanation::{Activity, Actor, ChainLink, Explanation, RootCause, RootKind};
 pub use frame::{Cadence, Frame, FrameKind, Link, Phase, Phases};
 pub(crate) use hitch::FREEZE_NS;

@@ -2,7 +2,7 @@
 
 use frametrace::engine::Options;
 use frametrace::entry::Entry;
-use frametrace::entry::detail::{self, Sleep, StackFrame, StackSample};
+use frametrace::entry::detail::{self, Sleep, StackFrame, StackSample, hindrance};
 use frametrace::event::Kind;
 use frametrace::model::RootKind;
 use frametrace::source::file::FileSource;
@@ -41,7 +41,13 @@ impl Stall {
             ..EASY
         };
         let mut clients = [Client::new(&mut scene, APP, "app", work)];
-        desktop::run(&mut scene, screen, &mut clients, 300, easy);
+        desktop::run(
+            &mut scene,
+            screen,
+            &mut clients,
+            300 + gap_ms as usize / 16,
+            easy,
+        );
         let events = scene.events.iter();
         let posts = events.filter(|event| matches!(event.kind, Some(Kind::SurfaceCommit(_))));
         let posts_ns: Vec<i64> = posts.map(|event| event.time_ns as i64).collect();
@@ -52,6 +58,7 @@ impl Stall {
             name: name.into(),
             process: name.into(),
             family: pid,
+            ..detail::Thread::default()
         };
         let threads = [
             (APP, APP, "app"),
@@ -109,6 +116,20 @@ impl Stall {
             end_us,
             span_us,
             cpu: 0,
+        });
+        self
+    }
+
+    /// For the last `percent` of the gap.
+    fn hindered(mut self, tid: u32, kind: hindrance::Kind, source: u32, percent: u64) -> Self {
+        let (end_us, span_us) = self.end_and_span_us([self.from_ns, self.to_ns]);
+        self.journal.hindrances.push(detail::Hindrance {
+            tid,
+            end_us,
+            span_us: span_us * percent / 100,
+            cpu: 0,
+            kind: kind.into(),
+            source,
         });
         self
     }
@@ -303,4 +324,50 @@ fn journals_full_of_nonsense_cost_no_frame() {
         assert_eq!(frames(entries), sound_frames, "seed {seed}");
     }
     assert!(spoiled >= 200);
+}
+
+#[test]
+fn interrupts_are_the_root_where_they_took_most_of_the_time() {
+    use hindrance::Kind::{HardInterrupt, SoftInterrupt};
+    let spins = |stall: Stall| stall.runs(APP);
+    let mostly = |stall| spins(stall).hindered(APP, SoftInterrupt, 0, 90);
+    assert_chain(mostly, RootKind::Interrupt, &[APP]);
+    let hardly = |stall| spins(stall).hindered(APP, HardInterrupt, 9, 20);
+    assert_chain(hardly, RootKind::Cpu, &[APP]);
+    let elsewhere = |stall| spins(stall).hindered(STRANGER, HardInterrupt, 9, 90);
+    assert_chain(elsewhere, RootKind::Cpu, &[APP]);
+    for met in [STRANGER, IDLE_CPU] {
+        let queued = Stall::new(200).waits(APP, (Sleep::None, 0), INTERRUPT);
+        let verdicts = queued.runs(met).hindered(met, HardInterrupt, 9, 90).judge();
+        let root = &only_hitch(&verdicts).root_cause;
+        assert_eq!((root.kind, root.irq), (RootKind::Interrupt, Some(9)));
+    }
+}
+
+#[test]
+fn the_holder_of_the_displays_lock_is_the_root_whether_the_waiter_sleeps_or_spins() {
+    let held = |stall: Stall| {
+        stall
+            .runs(STRANGER)
+            .hindered(APP, hindrance::Kind::DisplayLock, STRANGER, 100)
+    };
+    let sleeps = |stall| held(stall).waits(APP, (Sleep::Other, AWAY), STRANGER);
+    assert_chain(sleeps, RootKind::Driver, &[APP, STRANGER]);
+    assert_chain(
+        |stall| held(stall).runs(APP),
+        RootKind::Driver,
+        &[APP, STRANGER],
+    );
+}
+
+#[test]
+fn a_gap_in_which_the_journals_rested_is_idle_only_if_the_app_was_seen_at_rest() {
+    for (resting, pauses) in [(APP, 0), (STRANGER, 1)] {
+        let mut stall = Stall::new(40_000);
+        let resting = vec![resting];
+        let stillness = detail::Kind::Stillness(detail::Stillness { resting });
+        let still_ns = (stall.from_ns + 30_000 * MS) as u64;
+        stall.scene.details.push(Entry::detail(still_ns, stillness));
+        assert_eq!(stall.scene.judge().counts(), (0, 0, pauses));
+    }
 }

@@ -5,6 +5,7 @@ mod account;
 #[path = "../booted.rs"]
 mod booted;
 mod judge;
+mod kinds;
 mod limits;
 mod report;
 mod sessions;

@@ -24,10 +24,16 @@ pub struct Hitch {
 }
 
 #[derive(Debug, Deserialize)]
+#[allow(
+    dead_code,
+    reason = "the corpus has no run with a cgroup or an interrupt"
+)]
 pub struct RootCause {
     pub kind: RootKind,
     pub pid: Option<u32>,
     pub thread: Option<String>,
+    pub cgroup: Option<String>,
+    pub irq: Option<u32>,
 }
 
 #[derive(Deserialize)]

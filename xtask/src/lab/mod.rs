@@ -28,3 +28,8 @@ pub fn prepare() -> anyhow::Result<()> {
         })
     })
 }
+
+/// `labfaults.ko`, for a guest that needs long interrupts or the display's lock held.
+pub fn fault_module(kernel: Kernel) -> anyhow::Result<std::path::PathBuf> {
+    modules::Sources::fetch(kernel, Arch::default())?.fault_module()
+}

@@ -12,6 +12,7 @@ use super::{Arch, Kernel, root};
 use crate::host;
 
 const INITRAMFS_INIT: &str = include_str!("../../guest/initramfs.sh");
+const FAULTS_SOURCE: &str = include_str!("../../guest/labfaults.c");
 const GPU_SOURCE: &str = include_str!("../../guest/labgpu.c");
 
 /// The cached files that one kernel needs.
@@ -84,15 +85,24 @@ impl Sources {
 
     /// `labgpu.ko`, which runs timed jobs on the DRM scheduler.
     pub fn gpu_module(&self) -> Result<PathBuf> {
-        let folder = self.entry("labgpu", GPU_SOURCE, |folder| {
-            let source = folder.join("labgpu");
+        self.own_module("labgpu", GPU_SOURCE)
+    }
+
+    /// `labfaults.ko`, which makes long interrupts and holds the display's lock.
+    pub fn fault_module(&self) -> Result<PathBuf> {
+        self.own_module("labfaults", FAULTS_SOURCE)
+    }
+
+    fn own_module(&self, name: &str, text: &str) -> Result<PathBuf> {
+        let folder = self.entry(name, text, |folder| {
+            let source = folder.join(name);
             fs::create_dir(&source)?;
-            fs::write(source.join("labgpu.c"), GPU_SOURCE)?;
-            let makefile = "obj-m := labgpu.o\nccflags-y := -Werror\n";
+            fs::write(source.join(format!("{name}.c")), text)?;
+            let makefile = format!("obj-m := {name}.o\nccflags-y := -Werror\n");
             fs::write(source.join("Makefile"), makefile)?;
-            self.compile(folder, &["labgpu"])
+            self.compile(folder, &[name])
         })?;
-        Ok(folder.join("labgpu.ko"))
+        Ok(folder.join(format!("{name}.ko")))
     }
 
     /// Compiles each `folder/NAME/` to `folder/NAME.ko`, with the guest root's compiler.

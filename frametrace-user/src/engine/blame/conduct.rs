@@ -88,6 +88,15 @@ impl<'a> Account<'a> {
     }
 }
 
+/// No journal reaches through such a gap.
+fn rested_in_stillness(path: &Path, journals: &Journals) -> bool {
+    let previous_ns = path.previous.and_then(|previous| previous.post_ns);
+    let post = path.clock(path.producer()).zip(previous_ns);
+    post.is_some_and(|(clock, previous_ns)| {
+        journals.rested_in_stillness(clock.tid, previous_ns, clock.time_ns)
+    })
+}
+
 /// `None` without a journal. The first rule that fits wins.
 pub fn inquire(case: &Case, expected_ns: i64) -> Option<(Conduct, Option<Finding>)> {
     let Case {
@@ -96,6 +105,9 @@ pub fn inquire(case: &Case, expected_ns: i64) -> Option<(Conduct, Option<Finding
         period_ns,
         ..
     } = *case;
+    if rested_in_stillness(&path, case.journals) {
+        return Some((Conduct::Resting, None));
+    }
     let account = Account::open(&path, case.journals)?;
     let Account { app, span, .. } = &account;
     let due_ns = expected_ns + usual.post_offset.median().unwrap_or(-period_ns);
@@ -149,21 +161,23 @@ pub fn inquire(case: &Case, expected_ns: i64) -> Option<(Conduct, Option<Finding
 
 /// For a gap outside any rhythm: whether the producer spent most of it at rest.
 pub fn rested(path: &Path, journals: &Journals) -> bool {
-    Account::open(path, journals).is_some_and(|account| {
-        // A sleep is known from its start, even if the journal begins later.
-        let first = account.pieces.first().zip(account.occupations.first());
-        let earlier_ns = first
-            .filter(|(_, its)| **its == Occupation::Resting)
-            .map_or(0, |(piece, _)| match piece.leaf().state {
-                walk::State::Asleep(wait) => {
-                    piece.span.from_ns - wait.start_ns.max(path.end_ns(Step::Cue))
-                }
-                _ => 0,
-            });
-        let time_ns = |occupation| account.time_ns(occupation, account.span);
-        let rest_ns = time_ns(Occupation::Resting) + earlier_ns.max(0);
-        rest_ns * 2 >= time_ns(Occupation::HeldUp) + time_ns(Occupation::Unclear) - path.period_ns()
-    })
+    rested_in_stillness(path, journals)
+        || Account::open(path, journals).is_some_and(|account| {
+            // A sleep is known from its start, even if the journal begins later.
+            let first = account.pieces.first().zip(account.occupations.first());
+            let earlier_ns = first
+                .filter(|(_, its)| **its == Occupation::Resting)
+                .map_or(0, |(piece, _)| match piece.leaf().state {
+                    walk::State::Asleep(wait) => {
+                        piece.span.from_ns - wait.start_ns.max(path.end_ns(Step::Cue))
+                    }
+                    _ => 0,
+                });
+            let time_ns = |occupation| account.time_ns(occupation, account.span);
+            let rest_ns = time_ns(Occupation::Resting) + earlier_ns.max(0);
+            rest_ns * 2
+                >= time_ns(Occupation::HeldUp) + time_ns(Occupation::Unclear) - path.period_ns()
+        })
 }
 
 /// Where only flips are seen: what held up the thread that they wake, for `late_ns` of a gap.

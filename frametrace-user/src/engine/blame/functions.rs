@@ -6,7 +6,7 @@ use crate::engine::facts::journals::Journals;
 use crate::engine::facts::processes::bounded_text;
 use crate::engine::tuning::TICK_NS;
 use crate::entry::detail::{StackFrame, StackSample};
-use crate::model::{Activity, ChainLink, Explanation};
+use crate::model::{Activity, ChainLink, Explanation, RootKind};
 
 /// Nobody changes these to cure a stutter: the function to look at is their caller.
 const SYSTEM_MODULES: [&str; 7] = [
@@ -26,15 +26,20 @@ const RUNTIME_PREFIXES: [&str; 6] = [
 /// Whether the root is a thread of which no stack has come.
 pub fn awaits_stack(explanation: &Explanation, journals: &Journals) -> bool {
     let root = explanation.chain.last();
-    root.is_some_and(|root| !journals.samples().any(|sample| shows(sample, root)))
+    let kind = explanation.root.kind;
+    root.is_some_and(|root| !journals.samples().any(|sample| shows(sample, root, kind)))
 }
 
 pub fn name(explanation: &mut Explanation, journals: &Journals) {
-    let mut root_samples = Vec::new();
+    // The code that an interrupt happened to meet is not to blame.
+    if explanation.root.kind == RootKind::Interrupt {
+        return;
+    }
+    let (kind, mut root_samples) = (explanation.root.kind, Vec::new());
     for link in &mut explanation.chain {
         root_samples = journals
             .samples()
-            .filter(|sample| shows(sample, link))
+            .filter(|sample| shows(sample, link, kind))
             .collect();
         if let Some((sample, _)) = typical(&root_samples) {
             link.stack = sample.frames.iter().map(label).collect();
@@ -53,9 +58,11 @@ pub fn name(explanation: &mut Explanation, journals: &Journals) {
     root.shortfall = sample.and_then(|sample| bounded_text(&sample.shortfall));
 }
 
-fn shows(sample: &StackSample, link: &ChainLink) -> bool {
+fn shows(sample: &StackSample, link: &ChainLink, kind: RootKind) -> bool {
+    // The holder of the display's lock is in one system call throughout, asleep or not.
+    let is_in_call = kind == RootKind::Driver;
     // A sleeper's stack is taken a moment before its sleep, or after.
-    let reach_ns = if sample.waiting {
+    let reach_ns = if sample.waiting || is_in_call {
         TICK_NS as u64 / 4
     } else {
         0
@@ -63,7 +70,8 @@ fn shows(sample: &StackSample, link: &ChainLink) -> bool {
     let span_ns = link.start_ns.saturating_sub(reach_ns)..=link.end_ns.saturating_add(reach_ns);
     Some(sample.tid) == link.actor.tid
         && span_ns.contains(&sample.sampled_ns)
-        && sample.waiting == matches!(link.activity, Activity::Waiting | Activity::Stopped)
+        && (is_in_call
+            || sample.waiting == matches!(link.activity, Activity::Waiting | Activity::Stopped))
 }
 
 /// The deepest frame outside the system's own code that is in over half of the samples, and the

@@ -4,6 +4,7 @@ mod app;
 mod cause;
 mod conduct;
 pub mod functions;
+mod hindrances;
 mod overruns;
 mod root;
 
@@ -215,6 +216,7 @@ impl Case<'_> {
                 cause: Cause::Display,
                 waiter: Waiter::Work,
                 excess_ns: scanout_ns,
+                explanation: hindrances::of_scanout(self, scanout_ns).map(Box::new),
                 ..Delay::nobody()
             })
         } else {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::app::App;
-use crate::engine::facts::journals::Journal;
+use super::hindrances;
+use crate::engine::facts::journals::{Hindrance, Journal};
 use crate::engine::facts::records::unsigned_ns;
 use crate::engine::path::Segment;
 use crate::engine::path::clocks::Spent;
 use crate::engine::path::walk::{Hop, Piece, State};
-use crate::entry::detail::Sleep;
+use crate::entry::detail::{Sleep, hindrance};
 use crate::model::{Activity, Actor, Cause, ChainLink, Explanation, RootCause, RootKind};
 
 /// A thread that ran for a frame's time, and for a third as long as it was queued, would have been
@@ -64,25 +65,36 @@ pub fn find(app: &App, pieces: &[Piece], usual: Spent, period_ns: i64) -> Option
     let longest = own.iter().max_by_key(|piece| piece.span.duration_ns())?;
     let mut chain = chain(app.journal, longest, pieces)?;
     let leaf = longest.leaf();
-    let mut kind = kind(&leaf);
-    if kind == RootKind::Hog {
-        let hog;
-        (kind, hog) = rival(app.journal, &own);
-        chain.extend(hog);
-    }
-    let last = chain.last()?;
-    let root = RootCause {
-        kind,
-        actor: Some(last.actor.clone()),
-        duration_ns: last.duration_ns,
+    let mut root = RootCause {
+        kind: kind(&leaf),
         ..RootCause::default()
     };
-    let cause = match leaf.state {
+    let mut cause = match leaf.state {
         _ if !longest.hops.iter().all(|hop| app.is_kin(hop.tid)) => Cause::Blocked,
         State::Running => Cause::Cpu,
         State::Runnable { .. } => Cause::Starved,
         State::Asleep(_) => Cause::Blocked,
     };
+    let mut depths = longest.hops.iter().enumerate();
+    let locked_out = depths.find_map(|(depth, hop)| {
+        Some((depth, hindrances::display_lock(app.journal, hop.tid, &own)?))
+    });
+    if let Some((depth, held)) = locked_out {
+        (root.kind, cause) = (RootKind::Driver, Cause::Blocked);
+        end_at_holder(app.journal, &mut chain, depth, held);
+    } else if let Some(interrupt) = hindrances::interrupts(app.journal, &own, growth_ns) {
+        root.kind = RootKind::Interrupt;
+        root.irq = (interrupt.kind == hindrance::Kind::HardInterrupt).then_some(interrupt.source);
+    } else if root.kind == RootKind::Hog {
+        let hog;
+        (root.kind, hog) = rival(app.journal, &own);
+        chain.extend(hog);
+    }
+    if root.kind == RootKind::Quota {
+        root.cgroup = app.journal.threads.get(&leaf.tid)?.throttled_by.clone();
+    }
+    let last = chain.last()?;
+    (root.actor, root.duration_ns) = (Some(last.actor.clone()), last.duration_ns);
     let explanation = Explanation {
         root,
         chain,
@@ -154,7 +166,7 @@ fn chain(journal: &Journal, model: &Piece, pieces: &[Piece]) -> Option<Vec<Chain
     links.collect()
 }
 
-fn link(
+pub fn link(
     actor: &Actor,
     activity: Activity,
     spans: impl Iterator<Item = Segment> + Clone,
@@ -177,6 +189,19 @@ fn link(
             .fold(0, u64::saturating_add),
         stack: Vec::new(),
     }
+}
+
+/// The thread at `depth` waited for the display's lock. What its holder waited for in turn is the
+/// driver's affair.
+fn end_at_holder(journal: &Journal, chain: &mut Vec<ChainLink>, depth: usize, held: &Hindrance) {
+    let is_holder = |next: &ChainLink| next.actor.tid == Some(held.source);
+    if chain.get(depth + 1).is_some_and(is_holder) {
+        return chain.truncate(depth + 2);
+    }
+    chain.truncate(depth + 1);
+    // The kernel lets a waiter spin only while the holder runs.
+    let (holder, span) = (journal.actor(held.source), held.span());
+    chain.extend(holder.map(|holder| link(holder, Activity::Running, std::iter::once(span))));
 }
 
 /// Who ran most on the CPUs for which a thread was queued. If they were idle, it was not allowed

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, VecDeque};
 use super::processes::bounded_text;
 use super::records::signed_ns;
 use crate::engine::tuning::SAME_FLIP_NS;
-use crate::entry::detail::{self, Sleep, StackSample};
+use crate::entry::detail::{self, Sleep, StackSample, hindrance};
 use crate::model::Actor;
 
 /// Past this many waits, runs and threads in all, the oldest journal is forgotten.
 const MAX_LINES: usize = 1 << 16;
 const MAX_JOURNALS: usize = 1024;
 const MAX_SAMPLES: usize = 4096;
+const MAX_RESTING_THREADS: usize = 4096;
 const MAX_STACK_FRAMES: usize = 128;
 /// Twelve days. Capping what a file says leaves room to add times without overflow.
 const MAX_MICROSECONDS: i64 = 1 << 40;
@@ -41,12 +42,22 @@ pub struct Run {
     pub end_ns: i64,
 }
 
+/// See [`detail::Hindrance`].
+#[derive(Clone, Copy, Debug)]
+pub struct Hindrance {
+    pub during: Run,
+    pub kind: hindrance::Kind,
+    pub source: u32,
+}
+
 #[derive(Default)]
 pub struct Thread {
     /// `None` if its name was lost.
     pub actor: Option<Actor>,
     /// Equal for the processes of one program; `None` for the kernel.
     pub family: Option<u32>,
+    /// The cgroup whose CPU quota last held it back.
+    pub throttled_by: Option<String>,
     /// In time order, with no overlap.
     pub waits: Vec<Wait>,
     /// The end of its last wait or run.
@@ -60,6 +71,7 @@ pub struct Journal {
     pub listener: Option<u32>,
     pub threads: BTreeMap<u32, Thread>,
     pub runs: Vec<Run>,
+    pub hindrances: Vec<Hindrance>,
     lines: usize,
 }
 
@@ -68,6 +80,8 @@ pub struct Journals {
     journals: VecDeque<Journal>,
     lines: usize,
     samples: VecDeque<StackSample>,
+    /// When each thread was last seen at rest on a still screen.
+    rests_ns: BTreeMap<u32, i64>,
 }
 
 impl Journals {
@@ -81,10 +95,11 @@ impl Journals {
                 listener: part.threads.first().map(|thread| thread.tid),
                 threads: BTreeMap::new(),
                 runs: Vec::new(),
+                hindrances: Vec::new(),
                 lines: 0,
             });
         }
-        let lines = part.threads.len() + part.waits.len() + part.runs.len();
+        let lines = part.threads.len() + part.waits.len() + part.runs.len() + part.hindrances.len();
         if let Some(journal) = self.journals.back_mut() {
             journal.extend(part);
             journal.lines += lines;
@@ -93,6 +108,20 @@ impl Journals {
         while self.lines > MAX_LINES || self.journals.len() > MAX_JOURNALS {
             self.forget_oldest();
         }
+    }
+
+    pub fn add_stillness(&mut self, time_ns: i64, stillness: &detail::Stillness) {
+        if self.rests_ns.len() + stillness.resting.len() > MAX_RESTING_THREADS {
+            self.rests_ns.clear();
+        }
+        let resting = stillness.resting.iter().take(MAX_RESTING_THREADS);
+        self.rests_ns.extend(resting.map(|&tid| (tid, time_ns)));
+    }
+
+    /// Whether the screen went still between two times, with this thread in its event loop.
+    pub fn rested_in_stillness(&self, tid: u32, from_ns: i64, to_ns: i64) -> bool {
+        let rest_ns = self.rests_ns.get(&tid);
+        rest_ns.is_some_and(|rest_ns| (from_ns..to_ns).contains(rest_ns))
     }
 
     pub fn add_sample(&mut self, sample: &StackSample) {
@@ -174,6 +203,7 @@ impl Journal {
         for named in &part.threads {
             let thread = self.threads.entry(named.tid).or_default();
             thread.family = (named.family != 0).then_some(named.family);
+            thread.throttled_by = bounded_text(&named.throttled_by);
             thread.actor = Some(Actor {
                 pid: named.pid,
                 process: bounded_text(&named.process).unwrap_or_default(),
@@ -208,6 +238,17 @@ impl Journal {
             let thread = self.threads.entry(tid).or_default();
             thread.seen_until_ns = thread.seen_until_ns.max(end_ns);
         }
+        let hindrances = part.hindrances.iter().map(|hindrance| Hindrance {
+            during: Run {
+                tid: hindrance.tid,
+                cpu: hindrance.cpu,
+                start_ns: time_ns(hindrance.end_us) - span_ns(hindrance.span_us),
+                end_ns: time_ns(hindrance.end_us),
+            },
+            kind: hindrance.kind(),
+            source: hindrance.source,
+        });
+        self.hindrances.extend(hindrances);
         for thread in self.threads.values_mut() {
             thread.waits.sort_by_key(|wait| wait.end_ns);
             let mut ran_ns = i64::MIN;

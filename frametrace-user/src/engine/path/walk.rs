@@ -2,8 +2,9 @@
 
 use super::Segment;
 use crate::engine::facts::journals::{Journal, Wait};
-use crate::engine::tuning::{BREATH_NS, MAX_HOPS};
+use crate::engine::tuning::BREATH_NS;
 use crate::entry::detail::Sleep;
+use crate::model::MAX_HOPS;
 
 /// A walk that would take more pieces than this stops following wakers.
 const MAX_PIECES: usize = 1 << 14;

@@ -104,6 +104,7 @@ impl Threads {
                             end_ns,
                             span_ns,
                             wait: None,
+                            hindrance: None,
                         },
                         false,
                     ));
@@ -153,6 +154,7 @@ impl Threads {
             name: String::from_utf8_lossy(&thread.name).into_owned(),
             process: String::from_utf8_lossy(process).into_owned(),
             family: if is_worker(&thread.name) { 0 } else { pid },
+            throttled_by: String::new(),
         })
     }
 
@@ -230,6 +232,7 @@ impl Absence {
                 end_ns,
                 span_ns,
                 wait,
+                hindrance: None,
             },
             is_doubtful,
         )

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Line, Window};
 use crate::entry::Entry;
-use crate::entry::detail::{self, Journal, Kind, Thread};
+use crate::entry::detail::{self, Journal, Kind, Thread, hindrance};
+use crate::model::MAX_HOPS;
 
-/// Wakers are followed this far.
-const MAX_HOPS: usize = 9;
 const MAX_THREADS: usize = 512;
 /// A longer journal is sent in parts, each of which a recording can hold.
 const MAX_LINES_PER_PART: usize = 1000;
@@ -40,13 +39,17 @@ pub fn excerpt(
         (queued_ns >= LEAST_QUEUED_NS).then_some((line.cpu, span_ns))
     });
     let queues: Vec<_> = queues.collect();
+    let may_delay_flips = |line: &Line| {
+        matches!(line.hindrance, Some((hindrance::Kind::HardInterrupt, _))) && overlaps(&line)
+    };
     let rivals = lines.iter().filter(|line| {
         let start_ns = line.end_ns.saturating_sub(line.span_ns);
         line.wait.is_none()
             && !involved.contains(&line.tid)
-            && queues.iter().any(|(cpu, queue)| {
-                *cpu == line.cpu && queue.start < line.end_ns && start_ns < queue.end
-            })
+            && (may_delay_flips(line)
+                || queues.iter().any(|(cpu, queue)| {
+                    *cpu == line.cpu && queue.start < line.end_ns && start_ns < queue.end
+                }))
     });
     kept.extend(rivals);
 
@@ -88,10 +91,11 @@ fn involved(
         .filter(|&&tid| family(tid).is_some_and(|it| families.contains(&it)));
     let mut newest: Vec<u32> = window.tids.iter().chain(kin).copied().collect();
     let mut involved = BTreeSet::new();
-    for _ in 0..=MAX_HOPS {
+    // One past the longest chain, so that the engine can tell that it goes on.
+    for _ in 0..=MAX_HOPS + 1 {
         newest.retain(|&tid| tid != 0 && involved.len() < MAX_THREADS && involved.insert(tid));
         let lines = newest.iter().filter_map(|tid| by_thread.get(tid)).flatten();
-        newest = lines.filter_map(|line| Some(line.wait?.waker)).collect();
+        newest = lines.filter_map(|line| line.awaited()).collect();
     }
     involved
 }
@@ -99,6 +103,16 @@ fn involved(
 fn add(line: &Line, sites: &mut Vec<u32>, journal: &mut Journal) {
     let (tid, cpu, span_us) = (line.tid, line.cpu, line.span_ns / 1000);
     let end_us = line.end_ns.wrapping_sub(journal.from_ns).cast_signed() / 1000;
+    if let Some((kind, source)) = line.hindrance {
+        return journal.hindrances.push(detail::Hindrance {
+            tid,
+            end_us,
+            span_us,
+            cpu,
+            kind: kind.into(),
+            source,
+        });
+    }
     let Some(wait) = line.wait else {
         return journal.runs.push(detail::Run {
             tid,

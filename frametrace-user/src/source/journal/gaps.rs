@@ -1,5 +1,7 @@
 //! Notices when a frame may have been late. The verdict comes later, so this errs towards yes.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::Window;
@@ -26,6 +28,7 @@ enum Producer {
 
 #[derive(Default)]
 struct Pace {
+    tid: Option<u32>,
     post_ns: u64,
     /// Newest first; 0 where there is none yet.
     intervals_ns: [u64; 8],
@@ -110,6 +113,14 @@ impl Gaps {
         windows
     }
 
+    /// The thread that last posted for each surface and display.
+    pub fn posters(&self) -> BTreeSet<u32> {
+        self.producers
+            .values()
+            .filter_map(|pace| pace.tid)
+            .collect()
+    }
+
     /// With no `tid`, the gap is for other producers to account for.
     fn post(&mut self, producer: Producer, time_ns: u64, tid: Option<u32>) {
         if self.producers.len() >= MAX_PRODUCERS {
@@ -117,6 +128,7 @@ impl Gaps {
         }
         let period_ns = self.shortest_period_ns();
         let pace = self.producers.entry(producer).or_default();
+        pace.tid = tid.or(pace.tid);
         let previous_ns = std::mem::replace(&mut pace.post_ns, time_ns);
         if previous_ns == 0 {
             return;

@@ -6,7 +6,7 @@ mod gaps;
 pub use excerpt::excerpt;
 pub use gaps::Gaps;
 
-use crate::entry::detail::Sleep;
+use crate::entry::detail::{Sleep, hindrance};
 
 /// A stretch of time of which a journal is wanted.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,15 +17,27 @@ pub struct Window {
     pub tids: Vec<u32>,
 }
 
-/// One long run or wait of a thread. Thread 0 is an idle CPU.
+/// One long run, wait or hindrance of a thread. Thread 0 is an idle CPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Line {
     pub tid: u32,
     pub cpu: u32,
     pub end_ns: u64,
     pub span_ns: u64,
-    /// `None` for a run.
+    /// `None` for a run or a hindrance.
     pub wait: Option<Wait>,
+    /// Its kind and source, as in [`detail::Hindrance`](crate::entry::detail::Hindrance).
+    pub hindrance: Option<(hindrance::Kind, u32)>,
+}
+
+impl Line {
+    /// The thread that it waited for.
+    fn awaited(&self) -> Option<u32> {
+        match self.hindrance {
+            Some((hindrance::Kind::DisplayLock, holder)) => Some(holder),
+            _ => Some(self.wait?.waker),
+        }
+    }
 }
 
 /// See [`detail::Wait`](crate::entry::detail::Wait).

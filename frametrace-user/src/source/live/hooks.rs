@@ -22,6 +22,8 @@ pub struct Hook {
     pub targets: &'static [&'static str],
     /// The kernel can skip it while it is already running on that CPU, and so lose an event.
     pub can_be_skipped: bool,
+    /// It fires whether or not anything is drawn, so it is detached while the screen is still.
+    pub rests: bool,
 }
 
 /// Hooks that are of use only together.
@@ -43,6 +45,7 @@ const fn hook(
         mechanism,
         targets,
         can_be_skipped: false,
+        rests: false,
     }
 }
 
@@ -50,6 +53,13 @@ const fn skippable(hook: Hook) -> Hook {
     Hook {
         can_be_skipped: true,
         ..hook
+    }
+}
+
+const fn resting(program: &'static str, targets: &'static [&'static str]) -> Hook {
+    Hook {
+        rests: true,
+        ..hook(Tracepoint, program, targets)
     }
 }
 
@@ -186,18 +196,38 @@ pub const THREADS: Group = Group {
     need: Some(Need::Core),
     hooks: &[
         hook(Tracepoint, "thread_renamed", &["task_rename"]),
-        hook(Tracepoint, "thread_waking", &["sched_waking"]),
-        hook(Tracepoint, "thread_switched", &["sched_switch"]),
+        resting("thread_waking", &["sched_waking"]),
+        resting("thread_switched", &["sched_switch"]),
+    ],
+};
+
+pub const INTERRUPTS: Group = Group {
+    shows: "interrupts and ticks, so time in interrupts counts as a thread's own",
+    need: Some(Need::Core),
+    hooks: &[
+        resting("interrupt_handled", &["irq_handler_exit"]),
+        resting("interrupt_entered", &["irq_handler_entry"]),
+        hook(Entry, "tick", &["update_process_times"]),
+    ],
+};
+
+pub const DISPLAY_LOCKS: Group = Group {
+    shows: "who holds the display's lock",
+    need: Some(Need::Commits),
+    hooks: &[
+        resting("lock_taken", &["contention_end"]),
+        resting("lock_contended", &["contention_begin"]),
     ],
 };
 
 pub const STACKS: Group = Group {
     shows: "stacks, so no functions",
     need: Some(Need::Core),
-    hooks: &[
-        hook(Mechanism::Iterator, "list_mappings", &["bpf_iter_task_vma"]),
-        hook(Entry, "tick", &["update_process_times"]),
-    ],
+    hooks: &[hook(
+        Mechanism::Iterator,
+        "list_mappings",
+        &["bpf_iter_task_vma"],
+    )],
 };
 
 pub const INPUT: Group = Group {
@@ -208,7 +238,7 @@ pub const INPUT: Group = Group {
 
 /// The functions that are hooked with fentry where the kernel has it, or stand for an iterator.
 pub fn entry_targets() -> Vec<&'static str> {
-    let hooks = [CLIENTS, INPUT, STACKS]
+    let hooks = [CLIENTS, INPUT, INTERRUPTS, STACKS]
         .into_iter()
         .flat_map(|group| group.hooks);
     let entries = hooks.filter(|hook| matches!(hook.mechanism, Entry | Mechanism::Iterator));

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use aya::Ebpf;
 use aya::maps::Map;
 use frametrace_ebpf::journal::{
-    self as raw, COMPAT_CALL, Field, LINES, Log, NAMES, THROTTLED, line_kind,
+    self as raw, COMPAT_CALL, Field, LINES, Log, NAMES, QUOTAS, THROTTLED, line_kind,
 };
 use rustix::mm::ProtFlags;
 use zerocopy::{FromBytes, IntoBytes};
@@ -17,7 +17,7 @@ use super::decode::{text, thread_state};
 use super::layout::JournalLayout;
 use super::ring::Shared;
 use crate::entry::Entry;
-use crate::entry::detail::{Sleep, Thread};
+use crate::entry::detail::{Kind, Sleep, Stillness, Thread, hindrance};
 use crate::event::{Event, ThreadState};
 use crate::source::journal::{Gaps, Line, Wait, excerpt};
 
@@ -31,7 +31,7 @@ pub struct Journal {
     log: Shared<[AtomicU64; size_of::<Log>() / WORD_BYTES]>,
     layout: JournalLayout,
     gaps: Gaps,
-    /// When the log was begun.
+    /// When the log was last begun.
     start_ns: u64,
     /// A second, and the lines read in it.
     spent: (u64, usize),
@@ -53,6 +53,17 @@ impl Journal {
 
     pub fn observe(&mut self, event: &Event) {
         self.gaps.observe(event);
+    }
+
+    /// Nothing is logged from here on. `call` gives the system call in which a thread sleeps.
+    pub fn stop(&self, now_ns: u64, call: impl Fn(u32) -> Option<u32>) -> Entry {
+        let rests = |&tid: &u32| call(tid).map(sleep_in_call) == Some(Sleep::EventLoop);
+        let resting = self.gaps.posters().into_iter().filter(rests).collect();
+        Entry::detail(now_ns, Kind::Stillness(Stillness { resting }))
+    }
+
+    pub fn begin_again(&mut self, now_ns: u64) {
+        self.start_ns = now_ns;
     }
 
     /// Appends a journal for each gap between the frames observed since the last call.
@@ -104,8 +115,11 @@ impl Journal {
     }
 
     fn copy<T: FromBytes>(&self, offset: usize) -> T {
-        let (mut words, skipped) = ([0u64; 8], offset % WORD_BYTES);
-        for (word, shared) in words.iter_mut().zip(&self.log.get()[offset / WORD_BYTES..]) {
+        let (mut words, skipped) = ([0u64; 16], offset % WORD_BYTES);
+        let wanted = words
+            .iter_mut()
+            .take((skipped + size_of::<T>()).div_ceil(WORD_BYTES));
+        for (word, shared) in wanted.zip(&self.log.get()[offset / WORD_BYTES..]) {
             *word = shared.load(Acquire);
         }
         let read = T::read_from_prefix(&words.as_bytes()[skipped..]);
@@ -116,40 +130,61 @@ impl Journal {
         let offset =
             std::mem::offset_of!(Log, names) + tid as usize % NAMES * size_of::<raw::Name>();
         let name: raw::Name = self.copy(offset);
+        let offset =
+            std::mem::offset_of!(Log, quotas) + tid as usize % QUOTAS * size_of::<raw::Quota>();
+        let quota = || Some(self.copy::<raw::Quota>(offset)).filter(|quota| quota.tid == tid);
         (tid != 0 && name.tid == tid).then(|| Thread {
             tid,
             pid: name.pid,
             name: text(&name.thread),
             process: text(&name.process),
             family: name.family,
+            throttled_by: quota().map(|it| text(&it.cgroup)).unwrap_or_default(),
         })
     }
 
     fn decode(&self, line: &raw::Line) -> Line {
-        let (mut span_ns, mut asleep_ns) = (line.span_ns, line.asleep_ns);
+        let hindrance = match line.kind {
+            line_kind::SOFT_INTERRUPT => Some(hindrance::Kind::SoftInterrupt),
+            line_kind::HARD_INTERRUPT => Some(hindrance::Kind::HardInterrupt),
+            line_kind::DISPLAY_LOCK => Some(hindrance::Kind::DisplayLock),
+            _ => None,
+        };
+        // What the probes knew of a thread before they rested may be out of date.
+        let logged_ns = line.end_ns.saturating_sub(self.start_ns);
+        let is_whole = line.span_ns <= logged_ns && line.kind != line_kind::WAIT_OF_UNKNOWN_START;
+        let span_ns = if is_whole { line.span_ns } else { logged_ns };
+        let is_wait = hindrance.is_none() && line.kind != line_kind::RUN;
+        Line {
+            tid: line.tid,
+            cpu: line.cpu.into(),
+            end_ns: line.end_ns,
+            span_ns,
+            wait: is_wait.then(|| self.wait(line, Some(span_ns).filter(|_| !is_whole))),
+            hindrance: hindrance.map(|kind| (kind, line.sleep.waker)),
+        }
+    }
+
+    /// With `seen_ns`, only that much of its end was seen.
+    fn wait(&self, line: &raw::Line, seen_ns: Option<u64>) -> Wait {
         let queued_ns = match line.kind {
             line_kind::SHORT_WAITS => line.queued_ns.into(),
-            _ => span_ns.saturating_sub(asleep_ns),
+            _ => line.span_ns.saturating_sub(line.asleep_ns),
         };
-        let mut sleep = self.sleep(&line.sleep);
-        if line.kind == line_kind::WAIT_OF_UNKNOWN_START {
-            span_ns = line.end_ns.saturating_sub(self.start_ns).max(queued_ns);
-            (asleep_ns, sleep) = (span_ns - queued_ns, Sleep::Unknown);
-        }
-        let wait = Wait {
+        let (asleep_ns, queued_ns, sleep) = match seen_ns {
+            None => (line.asleep_ns, queued_ns, self.sleep(&line.sleep)),
+            Some(seen_ns) if queued_ns <= seen_ns => {
+                (seen_ns - queued_ns, queued_ns, Sleep::Unknown)
+            }
+            Some(seen_ns) => (seen_ns, 0, Sleep::Unknown),
+        };
+        Wait {
             asleep_ns,
             queued_ns,
             sleep,
             site: line.sleep.site,
             waker: line.sleep.waker,
             throttled: line.sleep.state & THROTTLED != 0,
-        };
-        Line {
-            tid: line.tid,
-            cpu: line.cpu.into(),
-            end_ns: line.end_ns,
-            span_ns,
-            wait: (line.kind != line_kind::RUN).then_some(wait),
         }
     }
 

@@ -138,6 +138,13 @@ impl JournalLayout {
         missing.or((!knows_interrupts).then_some("a way to the preempt count"))
     }
 
+    pub fn lacks_for_locks(&self) -> Option<&'static str> {
+        let fields = journal::LOOKUPS.iter().zip(self.values);
+        let mut locks = fields.skip(Field::CrtcLock as usize);
+        let (lookup, _) = locks.find(|(_, value)| *value == MISSING)?;
+        Some(spellings(lookup)[0])
+    }
+
     /// Whether a task's bit fields, as the probes copy them, have this one set.
     pub fn has_flag(&self, flags: u32, field: Field) -> bool {
         let first_bit = self.values[Field::InIoWait as usize] & !7;

@@ -10,6 +10,7 @@ use frametrace_ebpf::control::feature;
 use super::hooks::{Group, Hook, Mechanism};
 use super::layout::Layout;
 use super::lean_btf;
+use super::stillness::RestingHook;
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../frametrace-ebpf/objects/x86_64.o");
@@ -41,6 +42,7 @@ pub struct Loader {
     pub probes: Ebpf,
     attached: Vec<Attached>,
     skippable: Vec<OwnedFd>,
+    pub resting: Vec<RestingHook>,
     entry_btf: aya::Btf,
 }
 
@@ -81,6 +83,7 @@ impl Loader {
             probes,
             attached,
             skippable,
+            resting: Vec::new(),
             entry_btf: lean_btf::of_functions(settings.entry_ids),
         })
     }
@@ -96,6 +99,7 @@ impl Loader {
             self.attached.truncate(attached);
             self.skippable.truncate(skippable);
             for hook in group.hooks {
+                self.resting.retain(|it| it.program != hook.program);
                 self.unload(hook.program);
                 self.unload(&format!("{}_kprobe", hook.program));
             }
@@ -123,6 +127,11 @@ impl Loader {
             .with_context(|| format!("no probe {name}"))?;
         let first = hook.targets[0];
         let (mechanism, outcome) = match program {
+            Program::RawTracePoint(program) if hook.rests => {
+                let attached = program.load().and_then(|()| program.attach(first));
+                let keep = |link| self.resting.push(RestingHook::new(hook, link));
+                ("tracepoint", attached.map(keep).map(|()| first))
+            }
             Program::RawTracePoint(program) => {
                 let attached = program.load().and_then(|()| {
                     let mut attach = |target| program.attach(target).map(|_| target);
@@ -198,14 +207,17 @@ impl Loader {
 
 /// Runs a program now, with one argument. Returns whether it answered 1.
 pub fn run(probes: &Ebpf, name: &str, argument: u64) -> bool {
+    ask(probes, name, argument) == Some(1)
+}
+
+/// The same, for any answer.
+pub fn ask(probes: &Ebpf, name: &str, argument: u64) -> Option<u32> {
     let Some(Program::RawTracePoint(program)) = probes.program(name) else {
-        return false;
+        return None;
     };
     let mut options = RawTracePointRunOptions::new();
     options.args[0] = argument;
-    program
-        .test_run(options)
-        .is_ok_and(|result| result.return_value == 1)
+    Some(program.test_run(options).ok()?.return_value)
 }
 
 /// Shortens an error to one line that names the fix, where there is one.

@@ -14,6 +14,7 @@ mod ring;
 mod sampler;
 mod setup;
 mod stacks;
+mod stillness;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
@@ -35,6 +36,7 @@ use ring::Ring;
 use sampler::Sampler;
 use setup::Setup;
 use stacks::Stacks;
+use stillness::Stillness;
 
 const DEFAULT_BUFFER_KIB: u32 = 1024;
 /// Short enough that a gap of 250 ms gets a sample after its first 50.
@@ -109,6 +111,7 @@ pub struct Live {
     sampler: Sampler,
     journal: Option<Journal>,
     stacks: Stacks,
+    stillness: Stillness,
     attached: Vec<Attached>,
     coverage: Coverage,
     absent_modules: Vec<&'static str>,
@@ -163,7 +166,8 @@ impl Live {
         self.stacks.start();
     }
 
-    fn start(args: &LiveArgs, setup: Setup, lacked_device: bool) -> Result<Live> {
+    fn start(args: &LiveArgs, mut setup: Setup, lacked_device: bool) -> Result<Live> {
+        let stillness = Stillness::new(std::mem::take(&mut setup.loader.resting));
         let (mut probes, attached, skippable) = setup.loader.finish();
         let logs = log::log_enabled!(log::Level::Trace);
         let mut absent_modules = [hooks::INTEL_DRIVERS, hooks::LEGACY_DRIVERS].concat();
@@ -182,7 +186,8 @@ impl Live {
             },
             probes,
             decoder: Decoder::default(),
-            sampler: Sampler::default(),
+            sampler: Sampler::new(clock_ns(ClockId::Monotonic)),
+            stillness,
             attached,
             coverage: setup.coverage,
             absent_modules,
@@ -267,6 +272,7 @@ impl Live {
         if let Some(journal) = &mut self.journal {
             journal.drain(now_ns, events);
         }
+        self.follow_stillness(now_ns, events);
         self.stacks.drain(now_ns, events);
         self.is_animating = !is_complete || self.sampler.is_animating(now_ns);
         self.ring.request_wake(!self.is_animating);
@@ -282,6 +288,25 @@ impl Live {
         events.push(event::at(self.watermark_ns, Kind::Watermark(Watermark {})).into());
         if let Some(logger) = &mut self.logger {
             logger.flush();
+        }
+    }
+
+    fn follow_stillness(&mut self, now_ns: u64, events: &mut Vec<Entry>) {
+        let (probes, is_still) = (&mut self.probes, self.sampler.is_still(now_ns));
+        let Some(journal) = &mut self.journal else {
+            return;
+        };
+        if is_still && !self.stillness.is_resting && self.stillness.rest(probes) {
+            let call = |tid: u32| loader::ask(probes, "sleeping_call", tid.into());
+            events.push(journal.stop(now_ns, call));
+        } else if !is_still && self.stillness.is_resting {
+            let outcome = self.stillness.resume(probes);
+            journal.begin_again(clock_ns(ClockId::Monotonic));
+            if let Err(error) = outcome {
+                let text = format!("cannot see {}: {error:#}; restart", hooks::THREADS.shows);
+                events.push(event::at(now_ns, Kind::Warning(Warning { text })).into());
+                self.journal = None;
+            }
         }
     }
 

@@ -13,6 +13,8 @@ const ANIMATION_GAP_NS: u64 = 250 * MILLISECOND_NS;
 const CLOSE_WATCH_NS: u64 = 3000 * MILLISECOND_NS;
 /// After that it is sampled this often, until it is found asleep.
 const LOOSE_WATCH_INTERVAL_NS: u64 = 900 * MILLISECOND_NS;
+/// After this long with no frame, the screen is still.
+const STILL_NS: u64 = 30_000 * MILLISECOND_NS;
 const MAX_THREADS: usize = 1024;
 
 struct Thread {
@@ -30,6 +32,18 @@ pub struct Sampler {
 }
 
 impl Sampler {
+    pub fn new(start_ns: u64) -> Self {
+        Self {
+            latest_frame_ns: start_ns,
+            ..Self::default()
+        }
+    }
+
+    /// Whether nothing has been drawn for long, and every thread that drew has been found asleep.
+    pub fn is_still(&self, now_ns: u64) -> bool {
+        self.threads.is_empty() && now_ns.saturating_sub(self.latest_frame_ns) >= STILL_NS
+    }
+
     pub fn observe(&mut self, event: &Event) {
         let task = match &event.kind {
             Some(Kind::Commit(commit)) => commit.task,

@@ -33,15 +33,21 @@ impl Setup {
         let has_layout = layout.lacks(Need::Core).is_none();
         let wants_input = has_layout && !args.no_input;
         let can_have_stacks = has_layout && layout.lacks_for_stacks().is_none();
+        // fentry goes by the numbers in the kernel's own BTF, whatever else was supplied.
+        let read_own = || Layout::read(KERNEL_BTF.as_ref()).unwrap_or(Layout::UNKNOWN);
+        let own_layout = args.btf.is_some().then(read_own);
+        let own_layout = own_layout.as_ref().unwrap_or(&layout);
+        let journal_lacks = layout.journal.lacks().or_else(|| {
+            let lacks_own = own_layout.lacks(Need::Core).is_some();
+            lacks_own.then_some("a copy in the kernel itself, which the verifier needs")
+        });
         let features = [
+            (feature::JOURNAL, has_layout && journal_lacks.is_none()),
             (feature::LAYOUT, has_layout),
             (feature::INPUT, wants_input),
             (feature::KEY_TIMING, wants_input && args.key_timing),
             (feature::STACKS, wants_stacks && can_have_stacks),
         ];
-        // fentry goes by the numbers in the kernel's own BTF, whatever else was supplied.
-        let read_own = || Layout::read(KERNEL_BTF.as_ref()).unwrap_or(Layout::UNKNOWN);
-        let own_layout = args.btf.is_some().then(read_own);
         let mut loader = Loader::new(&Settings {
             layout: &layout,
             features: features
@@ -51,7 +57,7 @@ impl Setup {
                 .sum(),
             ring_bytes: args.ring_bytes(),
             logs: log::log_enabled!(log::Level::Trace),
-            entry_ids: &own_layout.as_ref().unwrap_or(&layout).entry_ids,
+            entry_ids: &own_layout.entry_ids,
         })?;
         if has_layout {
             loader.load_runnable("sample_thread")?;
@@ -75,7 +81,9 @@ impl Setup {
         };
         if has_device {
             setup.attach_levels(args, has_layout);
-            setup.has_stacks = wants_stacks && setup.coverage.commits && setup.add_stacks();
+            if setup.coverage.commits {
+                setup.attach_causes(journal_lacks, wants_stacks)?;
+            }
         } else {
             setup.warnings.push(preflight::NO_DEVICE.into());
         }
@@ -111,23 +119,33 @@ impl Setup {
         self.coverage.clients = !args.no_clients && self.add(&hooks::CLIENTS);
         self.coverage.input = !args.no_input && self.add(&hooks::INPUT);
         self.coverage.key_timing = self.coverage.input && args.key_timing;
-        match self.layout.journal.lacks() {
-            Some(what) => {
-                let shows = hooks::THREADS.shows;
-                self.warnings
-                    .push(format!("cannot see {shows}: the BTF lacks {what}"));
-            }
-            None => self.journal = self.add(&hooks::THREADS).then_some(self.layout.journal),
-        }
     }
 
-    fn add_stacks(&mut self) -> bool {
-        let Some(field) = self.layout.lacks_for_stacks() else {
-            return self.add(&hooks::STACKS);
+    fn attach_causes(&mut self, journal_lacks: Option<&str>, wants_stacks: bool) -> Result<()> {
+        if !self.add_unless(journal_lacks, &hooks::THREADS) {
+            if wants_stacks {
+                let shows = hooks::STACKS.shows;
+                self.warnings
+                    .push(format!("cannot see {shows}: they need the threads' waits"));
+            }
+            return Ok(());
+        }
+        self.loader.load_runnable("sleeping_call")?;
+        self.journal = Some(self.layout.journal);
+        self.add_unless(self.layout.journal.lacks_for_locks(), &hooks::DISPLAY_LOCKS);
+        let has_ticks = self.add(&hooks::INTERRUPTS);
+        let lacks = self.layout.lacks_for_stacks();
+        self.has_stacks = wants_stacks && has_ticks && self.add_unless(lacks, &hooks::STACKS);
+        Ok(())
+    }
+
+    fn add_unless(&mut self, lacking: Option<&str>, group: &Group) -> bool {
+        let Some(what) = lacking else {
+            return self.add(group);
         };
-        let shows = hooks::STACKS.shows;
+        let shows = group.shows;
         self.warnings
-            .push(format!("cannot see {shows}: the BTF lacks {field}"));
+            .push(format!("cannot see {shows}: the BTF lacks {what}"));
         false
     }
 

@@ -31,6 +31,10 @@ pub struct RootCauseReport {
     /// Innermost first.
     pub stack: Vec<String>,
     pub detail: Option<String>,
+    /// For `quota`: the cgroup whose quota ran out.
+    pub cgroup: Option<String>,
+    /// For `interrupt`: its number in `/proc/interrupts`; `None` for soft interrupts.
+    pub irq: Option<u32>,
     /// The time that it explains.
     pub ms: Option<f64>,
 }
@@ -86,7 +90,10 @@ impl From<&RootCause> for RootCauseReport {
             1 => Some("1 sample".to_owned()),
             samples => Some(format!("{samples} samples")),
         };
-        let details: Vec<String> = samples.into_iter().chain(root.shortfall.clone()).collect();
+        let cgroup = root.cgroup.as_ref().map(|name| format!("cgroup {name}"));
+        let source = (root.kind == RootKind::Interrupt).then(|| interrupt_source(root.irq));
+        let details = [cgroup, source, samples, root.shortfall.clone()];
+        let details: Vec<String> = details.into_iter().flatten().collect();
         Self {
             kind: root.kind,
             pid: actor.map(|actor| actor.pid),
@@ -96,6 +103,8 @@ impl From<&RootCause> for RootCauseReport {
             function: root.function.clone(),
             stack: root.stack.clone(),
             detail: (!details.is_empty()).then(|| details.join("; ")),
+            cgroup: root.cgroup.clone(),
+            irq: root.irq,
             ms: (root.duration_ns > 0).then(|| milliseconds(root.duration_ns as f64)),
         }
     }
@@ -142,13 +151,19 @@ impl ExplanationReport {
         let (place, deed) = (place.unwrap_or_default(), deed(root.kind));
         let (subject, time) = (name(late), format!("{:.0} ms", late.ms));
         Some(match self.chain.as_slice() {
+            [_] if root.kind == RootKind::Interrupt => {
+                format!("{subject} lost {time} to {}", interrupt_source(root.irq))
+            }
             [_] if late.state == Activity::Runnable => {
-                format!("{subject} waited {time} for a CPU")
-                    + if root.kind == RootKind::Quota {
-                        ", out of quota"
-                    } else {
-                        ""
-                    }
+                let reason = match (root.kind, &root.cgroup) {
+                    (RootKind::Quota, Some(name)) => format!(", as {name} was out of quota"),
+                    (RootKind::Quota, None) => ", out of quota".into(),
+                    _ => String::new(),
+                };
+                format!("{subject} waited {time} for a CPU{reason}")
+            }
+            [_] if root.kind == RootKind::Driver => {
+                format!("{subject} waited {time} for the display's driver")
             }
             [_] => format!("{subject} {deed} for {time}{place}"),
             [_, hog] if root.kind == RootKind::Hog => {
@@ -186,7 +201,18 @@ impl ExplanationReport {
             }
             RootKind::Cpu => format!("{code}: shorten that work, or do it between frames"),
             RootKind::Hog => format!("{process}: lower its priority, or keep it off that CPU"),
-            RootKind::Quota => format!("the CPU quota of {process}: raise cpu.max or CPUQuota="),
+            RootKind::Quota => format!(
+                "the CPU quota of {}: raise cpu.max or CPUQuota=",
+                root.cgroup.as_deref().unwrap_or(process)
+            ),
+            RootKind::Interrupt => match root.irq {
+                Some(irq) => format!("interrupt {irq} in /proc/interrupts: move it to another CPU"),
+                None => "what rises in /proc/softirqs: move its device to another CPU".into(),
+            },
+            RootKind::Driver if self.chain.len() > 1 => {
+                format!("{code}: what it asks of the display, such as probing its connectors")
+            }
+            RootKind::Driver => "the display's driver, and the kernel's log".into(),
             RootKind::Timer => format!("{code}: it sleeps while a frame needs it"),
             RootKind::Lock => format!("{code}: what it waits for, and who holds that"),
             RootKind::Disk => format!("{code}: read ahead, or do the I/O on another thread"),
@@ -210,6 +236,10 @@ impl RootCauseReport {
     }
 }
 
+fn interrupt_source(irq: Option<u32>) -> String {
+    irq.map_or("soft interrupts".into(), |irq| format!("interrupt {irq}"))
+}
+
 fn deed(kind: RootKind) -> &'static str {
     match kind {
         RootKind::Cpu => "was busy",
@@ -219,6 +249,8 @@ fn deed(kind: RootKind) -> &'static str {
         RootKind::Lock => "waited for a lock",
         RootKind::Disk => "waited for the disk",
         RootKind::Memory => "waited for memory",
+        RootKind::Interrupt => "lost its CPU to interrupts",
+        RootKind::Driver => "held the display's lock",
         RootKind::Stopped => "was stopped",
         RootKind::Gpu => "had late GPU work",
         RootKind::Unknown => "was held up",
@@ -267,7 +299,11 @@ impl RankedCause {
 
     fn describe(&self) -> String {
         let Some(process) = &self.process else {
-            return "root cause unknown".to_owned();
+            return match self.kind {
+                RootKind::Interrupt => "interrupts held the display up",
+                _ => "root cause unknown",
+            }
+            .to_owned();
         };
         let thread = self.thread.as_ref().filter(|&thread| thread != process);
         let thread = thread

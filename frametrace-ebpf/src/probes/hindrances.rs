@@ -1,0 +1,146 @@
+//! Logs what takes a thread's time behind the scheduler's back: interrupts, and the display's lock.
+
+use aya_ebpf::macros::{fentry, kprobe, map, raw_tracepoint};
+use aya_ebpf::maps::{Array, PerCpuArray};
+use aya_ebpf::programs::{FEntryContext, ProbeContext, RawTracePointContext};
+use frametrace_ebpf::journal::{Field, LONG_RUN_NS, LONG_WAIT_NS, line_kind};
+use frametrace_ebpf::layout::Field as Core;
+
+use crate::journal::{self, at};
+use crate::kernel::{Address, current_ids, now_ns, read, read_at, value};
+use crate::{displays, stacks};
+
+/// No kernel ticks more slowly while it is busy.
+const LONGEST_TICK_NS: u64 = 10_000_000;
+/// `LCB_F_MUTEX`, and the flags in the low bits of a mutex's owner.
+const IS_MUTEX: u32 = 1 << 5;
+const OWNER_FLAGS: u64 = 7;
+const CONTENDERS: u32 = 64;
+
+#[repr(C)]
+struct Cpu {
+    tick_ns: u64,
+    entered_ns: u64,
+    /// The time in handlers that has not been logged, and since when it has been added up.
+    handling_ns: u64,
+    handling_since_ns: u64,
+}
+
+#[repr(C)]
+struct Contender {
+    lock: Address,
+    since_ns: u64,
+    tid: u32,
+    holder: u32,
+}
+
+#[map]
+static INTERRUPTS: PerCpuArray<Cpu> = PerCpuArray::with_max_entries(1, 0);
+/// By thread id.
+#[map]
+static CONTENDING: Array<Contender> = Array::with_max_entries(CONTENDERS, 0);
+
+#[fentry]
+fn tick(_: FEntryContext) -> u32 {
+    note_tick();
+    0
+}
+
+#[kprobe]
+fn tick_kprobe(_: ProbeContext) -> u32 {
+    note_tick();
+    0
+}
+
+/// Soft interrupts are too many to time, so each tick that meets one stands for its time.
+#[inline(always)]
+fn note_tick() {
+    let now_ns = now_ns();
+    if let Some(cpu) = value(INTERRUPTS.get_ptr_mut(0)) {
+        let since_ns = core::mem::replace(&mut cpu.tick_ns, now_ns);
+        if journal::is_in_soft_interrupt() {
+            let span_ns = (now_ns - since_ns).min(LONGEST_TICK_NS);
+            journal::log_hindrance(line_kind::SOFT_INTERRUPT, now_ns, span_ns, 0);
+        }
+    }
+    stacks::sample_if_overdue(now_ns);
+}
+
+#[raw_tracepoint]
+fn interrupt_entered(_: RawTracePointContext) -> u32 {
+    if let Some(cpu) = value(INTERRUPTS.get_ptr_mut(0)) {
+        cpu.entered_ns = now_ns();
+    }
+    0
+}
+
+/// Short handlers are added up, as long as they come thick and fast.
+#[raw_tracepoint]
+fn interrupt_handled(context: RawTracePointContext) -> u32 {
+    let Some(cpu) = value(INTERRUPTS.get_ptr_mut(0)).filter(|cpu| cpu.entered_ns != 0) else {
+        return 0;
+    };
+    let (now_ns, entered_ns) = (now_ns(), core::mem::take(&mut cpu.entered_ns));
+    if entered_ns - cpu.handling_since_ns > LONGEST_TICK_NS {
+        (cpu.handling_ns, cpu.handling_since_ns) = (0, entered_ns);
+    }
+    cpu.handling_ns += now_ns - entered_ns;
+    if cpu.handling_ns >= LONG_RUN_NS {
+        let irq = context.arg(0);
+        journal::log_hindrance(line_kind::HARD_INTERRUPT, now_ns, cpu.handling_ns, irq);
+        (cpu.handling_ns, cpu.handling_since_ns) = (0, now_ns);
+    }
+    0
+}
+
+/// It comes again whenever the wait changes between spinning and sleeping.
+#[raw_tracepoint]
+fn lock_contended(context: RawTracePointContext) -> u32 {
+    let (lock, tid): (Address, _) = (context.arg(0), current_ids().1);
+    if context.arg::<u32>(1) & IS_MUTEX != 0
+        && let Some(contender) = value(CONTENDING.get_ptr_mut(tid % CONTENDERS))
+        && (contender.lock, contender.tid) != (lock, tid)
+        && is_of_a_display(lock)
+    {
+        // A mutex starts with its owner.
+        let holder = read_at::<Address>(lock) & !OWNER_FLAGS;
+        *contender = Contender {
+            lock,
+            since_ns: now_ns(),
+            tid,
+            holder: read(holder, Core::TaskTid),
+        };
+    }
+    0
+}
+
+#[raw_tracepoint]
+fn lock_taken(context: RawTracePointContext) -> u32 {
+    let tid = current_ids().1;
+    if let Some(contender) = value(CONTENDING.get_ptr_mut(tid % CONTENDERS))
+        && (contender.lock, contender.tid) == (context.arg(0), tid)
+    {
+        contender.lock = 0;
+        let now_ns = now_ns();
+        let span_ns = now_ns - contender.since_ns;
+        if span_ns >= LONG_WAIT_NS {
+            journal::log_hindrance(line_kind::DISPLAY_LOCK, now_ns, span_ns, contender.holder);
+        }
+    }
+    0
+}
+
+/// Whether it is the lock of a CRTC, of a plane or of the connectors of a device with a display.
+/// The first two start with their device.
+#[inline(always)]
+fn is_of_a_display(lock: Address) -> bool {
+    let around = |field| lock - at(0, field);
+    let devices: [Address; 4] = [
+        read_at(around(Field::CrtcLock)),
+        read_at(around(Field::PlaneLock)),
+        around(Field::ConnectionLock),
+        around(Field::ModeLock),
+    ];
+    let is_among = |device: Address| device != 0 && devices.iter().any(|&it| it == device);
+    displays::find(|display| is_among(display.device)).is_some()
+}

@@ -1,0 +1,81 @@
+//! Detaches the hooks that cost on a busy machine, once nothing has been drawn for long.
+
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::programs::raw_trace_point::RawTracePointLinkId;
+use aya::programs::{ProgramError, RawTracePoint};
+
+use super::hooks::Hook;
+
+pub struct RestingHook {
+    pub program: &'static str,
+    target: &'static str,
+    /// `None` while it rests.
+    link: Option<RawTracePointLinkId>,
+}
+
+impl RestingHook {
+    pub fn new(hook: &Hook, link: RawTracePointLinkId) -> Self {
+        Self {
+            program: hook.program,
+            target: hook.targets[0],
+            link: Some(link),
+        }
+    }
+
+    fn program<'a>(&self, probes: &'a mut Ebpf) -> Result<&'a mut RawTracePoint> {
+        let program = probes.program_mut(self.program).context("no such probe")?;
+        Ok(program.try_into()?)
+    }
+
+    /// A loaded program can be attached with no privilege, unless a policy forbids it. Then the
+    /// kernel refuses a second link for that reason, and not for being a duplicate.
+    fn can_come_back(&self, probes: &mut Ebpf) -> bool {
+        self.program(probes).is_ok_and(|program| {
+            matches!(program.attach(self.target), Err(ProgramError::SyscallError(error))
+                if error.io_error.kind() == ErrorKind::AlreadyExists)
+        })
+    }
+}
+
+pub struct Stillness {
+    hooks: Vec<RestingHook>,
+    pub is_resting: bool,
+}
+
+impl Stillness {
+    pub fn new(hooks: Vec<RestingHook>) -> Self {
+        let is_resting = false;
+        Self { hooks, is_resting }
+    }
+
+    /// False if the hooks stay, as they then do for good.
+    pub fn rest(&mut self, probes: &mut Ebpf) -> bool {
+        if !self
+            .hooks
+            .first()
+            .is_some_and(|it| it.can_come_back(probes))
+        {
+            self.hooks.clear();
+            return false;
+        }
+        for hook in self.hooks.iter_mut().rev() {
+            if let (Ok(program), Some(link)) = (hook.program(probes), hook.link.take()) {
+                // It fails only for a link that is not this program's.
+                let _ = program.detach(link);
+            }
+        }
+        self.is_resting = true;
+        true
+    }
+
+    pub fn resume(&mut self, probes: &mut Ebpf) -> Result<()> {
+        self.is_resting = false;
+        for hook in &mut self.hooks {
+            hook.link = Some(hook.program(probes)?.attach(hook.target)?);
+        }
+        Ok(())
+    }
+}
