@@ -13,5 +13,7 @@ pub mod record;
 #[doc(hidden)]
 pub mod stacks;
 #[doc(hidden)]
+pub mod sync;
+#[doc(hidden)]
 pub mod verifier;
 pub mod wayland;

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use anyhow::{Context, Result, bail};
 use drm::Device as _;
 use drm::buffer::{Buffer, DrmFourcc};
-use drm::control::{Device as _, dumbbuffer::DumbBuffer};
+use drm::control::{Device as _, dumbbuffer::DumbBuffer, syncobj};
 use drm_ffi::drm_sys::drm_syncobj_handle;
 
 const DRM_DRIVER_IOCTLS: u32 = 0x40;
@@ -96,20 +96,27 @@ impl Device {
         Ok(adopt(request.sync_file_fd))
     }
 
+    /// On labgpu: gives a point of a timeline its fence.
+    pub fn add_point(&self, timeline: syncobj::Handle, point: u64, fence: &OwnedFd) -> Result<()> {
+        const FD_TO_HANDLE: u32 = 0xc2;
+        let binary = self.create_syncobj(false)?;
+        let mut request = drm_syncobj_handle {
+            handle: binary.into(),
+            flags: drm_ffi::drm_sys::DRM_SYNCOBJ_FD_TO_HANDLE_FLAGS_IMPORT_SYNC_FILE,
+            fd: fence.as_raw_fd(),
+            ..Default::default()
+        };
+        ioctl(self, READ_WRITE, b'd', FD_TO_HANDLE, &mut request)?;
+        self.syncobj_timeline_transfer(binary, timeline, 0, point)?;
+        Ok(self.destroy_syncobj(binary)?)
+    }
+
     /// On labgpu: puts the fences on a timeline, and returns its last point, a fence chain.
     pub fn chain(&self, fences: &[OwnedFd]) -> Result<OwnedFd> {
-        const FD_TO_HANDLE: u32 = 0xc2;
         let timeline = self.create_syncobj(false)?;
         let binary = self.create_syncobj(false)?;
         for (fence, point) in fences.iter().zip(1..) {
-            let mut request = drm_syncobj_handle {
-                handle: binary.into(),
-                flags: drm_ffi::drm_sys::DRM_SYNCOBJ_FD_TO_HANDLE_FLAGS_IMPORT_SYNC_FILE,
-                fd: fence.as_raw_fd(),
-                ..Default::default()
-            };
-            ioctl(self, READ_WRITE, b'd', FD_TO_HANDLE, &mut request)?;
-            self.syncobj_timeline_transfer(binary, timeline, 0, point)?;
+            self.add_point(timeline, point, fence)?;
         }
         self.syncobj_timeline_transfer(timeline, binary, fences.len() as u64, 0)?;
         let chain = self.syncobj_to_fd(binary, true)?;

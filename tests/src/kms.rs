@@ -1,5 +1,7 @@
 //! A CRTC, driven directly.
 
+mod compositing;
+
 use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 

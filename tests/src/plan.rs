@@ -40,8 +40,8 @@ Faults:
   disk              The workload reads /dev/mapper/slow, for as long as that takes
   own-fence         Its own vgem fence on the buffer is late
   implicit          Another process holds a vgem fence on the buffer
-  explicit          The same, as IN_FENCE_FD (flipper)
-  array, chain      The same, in a container with a punctual fence of the workload's (flipper)
+  explicit          The same, as IN_FENCE_FD or, with --explicit-sync, a timeline point
+  array, chain      The same, in a container with a punctual fence of the workload's
   job               Its own labgpu job is long
   contention        Its labgpu job waits behind another process's";
 

@@ -123,6 +123,20 @@ END
     await_compositor wayland-1
 }
 
+# start_stand_in SOCKET [FLAG...] STEP...: needs labgpu. Its plan goes on until it is stopped.
+start_stand_in() {
+    mkdir -p "$XDG_RUNTIME_DIR"
+    stand-in --socket "$@" until=/nonexistent &
+    COMPOSITOR_PID=$!
+    await_compositor "$1"
+}
+
+# The pause lets its last flips be tied to their buffers.
+stop_stand_in() {
+    sleep 0.2
+    stop_compositor
+}
+
 # Mutter and KWin need a login session, and so a guest that booted systemd.
 start_session() {
     start_udev

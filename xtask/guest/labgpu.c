@@ -3,6 +3,8 @@
  * A GPU for the lab: one ring on the real DRM scheduler, whose jobs only take
  * time. It also provides timeline sync objects, and so fence chains, which is
  * all that it does before Linux 6.12.
+ *
+ * Its switches, in /sys/module/labgpu/parameters, imitate real drivers.
  */
 #include <linux/dma-buf.h>
 #include <linux/dma-resv.h>
@@ -17,6 +19,7 @@
 #include <drm/drm_file.h>
 #include <drm/drm_gem.h>
 #include <drm/drm_ioctl.h>
+#include <drm/drm_managed.h>
 #include <drm/gpu_scheduler.h>
 
 #define HAS_RING (LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0))
@@ -40,10 +43,26 @@ struct labgpu_job {
 	u64 duration_ns;
 };
 
-static struct drm_gpu_scheduler ring;
+struct labgpu_client {
+	struct drm_sched_entity entity;
+	/* Outlives the client, as its jobs may. */
+	struct drm_gpu_scheduler *ring;
+	struct dma_fence *binding;
+};
+
+static bool per_file;
+module_param(per_file, bool, 0644);
+MODULE_PARM_DESC(per_file, "A scheduler for each file opened from now on, as in xe");
+
+static bool extra_fences;
+module_param(extra_fences, bool, 0644);
+MODULE_PARM_DESC(extra_fences, "Fences that are not work at each submit, as in i915 and xe");
+
+static struct drm_gpu_scheduler shared_ring;
 static DEFINE_SPINLOCK(fence_lock);
 static u64 fence_context;
-/* Only run_job touches these, and the scheduler serialises it. */
+/* Guards the next two, which all schedulers share, and each client's binding. */
+static DEFINE_MUTEX(engine_lock);
 static u64 last_seqno;
 static ktime_t busy_until;
 
@@ -54,6 +73,17 @@ static const char *fence_name(struct dma_fence *fence)
 
 static const struct dma_fence_ops fence_ops = {
 	.get_driver_name = fence_name,
+	.get_timeline_name = fence_name,
+};
+
+/* A tracer knows xe's fences by the names of their functions. */
+static const char *preempt_fence_get_driver_name(struct dma_fence *fence)
+{
+	return "labgpu-preempt";
+}
+
+static const struct dma_fence_ops preempt_fence_ops = {
+	.get_driver_name = preempt_fence_get_driver_name,
 	.get_timeline_name = fence_name,
 };
 
@@ -69,10 +99,12 @@ static struct dma_fence *run_job(struct drm_sched_job *base)
 {
 	struct labgpu_job *job = container_of(base, struct labgpu_job, base);
 
+	mutex_lock(&engine_lock);
 	dma_fence_init(job->hardware_fence, &fence_ops, &fence_lock,
 		       fence_context, ++last_seqno);
 	busy_until = ktime_add_ns(max(busy_until, ktime_get()), job->duration_ns);
 	hrtimer_start(&job->timer, busy_until, HRTIMER_MODE_ABS);
+	mutex_unlock(&engine_lock);
 	return dma_fence_get(job->hardware_fence);
 }
 
@@ -127,9 +159,36 @@ static int export_fence(struct dma_fence *fence)
 	return fd;
 }
 
+static void replace_binding(struct labgpu_client *client, struct dma_fence *fence)
+{
+	mutex_lock(&engine_lock);
+	swap(client->binding, fence);
+	mutex_unlock(&engine_lock);
+	if (fence) {
+		dma_fence_signal(fence);
+		dma_fence_put(fence);
+	}
+}
+
+/* Each lasts until the next submit. i915's and xe's kinds take turns. */
+static void add_extra_fence(struct labgpu_client *client, u64 turn)
+{
+	struct dma_fence *fence = kzalloc(sizeof(*fence), GFP_KERNEL);
+
+	if (!fence)
+		return;
+	if (turn % 2)
+		dma_fence_init(fence, &fence_ops, &fence_lock, 0, 0);
+	else
+		dma_fence_init(fence, &preempt_fence_ops, &fence_lock,
+			       dma_fence_context_alloc(1), 1);
+	replace_binding(client, fence);
+}
+
 static int submit(struct drm_device *device, void *data, struct drm_file *file)
 {
 	struct labgpu_job *job = kzalloc(sizeof(*job), GFP_KERNEL);
+	struct labgpu_client *client = file->driver_priv;
 	struct labgpu_submit *request = data;
 	struct dma_fence *finished;
 	int error = -ENOMEM;
@@ -138,7 +197,7 @@ static int submit(struct drm_device *device, void *data, struct drm_file *file)
 		return error;
 	job->hardware_fence = kzalloc(sizeof(*job->hardware_fence), GFP_KERNEL);
 	if (job->hardware_fence)
-		error = drm_sched_job_init(&job->base, file->driver_priv, 1, NULL,
+		error = drm_sched_job_init(&job->base, &client->entity, 1, NULL,
 					   file->client_id);
 	if (error) {
 		kfree(job->hardware_fence);
@@ -155,6 +214,8 @@ static int submit(struct drm_device *device, void *data, struct drm_file *file)
 	drm_sched_job_arm(&job->base);
 	finished = dma_fence_get(&job->base.s_fence->finished);
 	drm_sched_entity_push_job(&job->base);
+	if (extra_fences)
+		add_extra_fence(client, finished->seqno);
 
 	if (request->buffer_fd >= 0)
 		error = add_write_fence(request->buffer_fd, finished);
@@ -166,29 +227,7 @@ static int submit(struct drm_device *device, void *data, struct drm_file *file)
 	return error;
 }
 
-static int open_client(struct drm_device *device, struct drm_file *file)
-{
-	struct drm_sched_entity *entity = kzalloc(sizeof(*entity), GFP_KERNEL);
-	struct drm_gpu_scheduler *rings = &ring;
-	int error;
-
-	if (!entity)
-		return -ENOMEM;
-	error = drm_sched_entity_init(entity, DRM_SCHED_PRIORITY_NORMAL, &rings, 1, NULL);
-	if (error)
-		kfree(entity);
-	else
-		file->driver_priv = entity;
-	return error;
-}
-
-static void close_client(struct drm_device *device, struct drm_file *file)
-{
-	drm_sched_entity_destroy(file->driver_priv);
-	kfree(file->driver_priv);
-}
-
-static int start_ring(struct device *parent)
+static int start_ring(struct drm_gpu_scheduler *ring, struct device *parent)
 {
 	const struct drm_sched_init_args args = {
 		.ops = &ring_ops,
@@ -200,8 +239,38 @@ static int start_ring(struct device *parent)
 		.dev = parent,
 	};
 
-	fence_context = dma_fence_context_alloc(1);
-	return drm_sched_init(&ring, &args);
+	return drm_sched_init(ring, &args);
+}
+
+static int open_client(struct drm_device *device, struct drm_file *file)
+{
+	struct labgpu_client *client = kzalloc(sizeof(*client), GFP_KERNEL);
+	int error = 0;
+
+	if (!client)
+		return -ENOMEM;
+	client->ring = &shared_ring;
+	if (per_file) {
+		client->ring = drmm_kzalloc(device, sizeof(*client->ring), GFP_KERNEL);
+		error = client->ring ? start_ring(client->ring, device->dev) : -ENOMEM;
+	}
+	if (!error)
+		error = drm_sched_entity_init(&client->entity, DRM_SCHED_PRIORITY_NORMAL,
+					      &client->ring, 1, NULL);
+	if (error)
+		kfree(client);
+	else
+		file->driver_priv = client;
+	return error;
+}
+
+static void close_client(struct drm_device *device, struct drm_file *file)
+{
+	struct labgpu_client *client = file->driver_priv;
+
+	replace_binding(client, NULL);
+	drm_sched_entity_destroy(&client->entity);
+	kfree(client);
 }
 
 static const struct drm_ioctl_desc ioctls[] = {
@@ -240,7 +309,8 @@ static int __init labgpu_init(void)
 	if (IS_ERR(device))
 		return PTR_ERR(device);
 #if HAS_RING
-	error = start_ring(parent);
+	error = start_ring(&shared_ring, parent);
+	fence_context = dma_fence_context_alloc(1);
 #endif
 	return error ?: drm_dev_register(device, 0);
 }

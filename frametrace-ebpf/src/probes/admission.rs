@@ -27,6 +27,8 @@ pub struct Client {
     owner: u32,
     /// The packet that holds the newest commit, until the compositor has read it.
     pub unread_commit: Address,
+    /// The process that last read a commit.
+    reader: u32,
     pub connection: Connection,
 }
 
@@ -86,6 +88,19 @@ pub fn client(socket: Address) -> Option<&'static mut Client> {
     value(CLIENTS.get_ptr_mut(socket))
 }
 
+/// A process that reads another's commits is a compositor, though a nested one never commits to KMS.
+#[inline(always)]
+pub fn note_reader(client: &mut Client, pid: u32) {
+    if core::mem::replace(&mut client.reader, pid) != pid
+        && pid != client.connection.pid
+        && let Some(process) = tasks::process(pid)
+        && !process.is_compositor()
+    {
+        process.serves_clients = 1;
+        reconsider_all();
+    }
+}
+
 /// Judges a socket, neither dismissed nor followed, that the current task is writing to.
 #[inline(never)]
 pub fn consider(socket: Address) {
@@ -111,7 +126,7 @@ pub fn consider(socket: Address) {
     let other_pid: u32 = read(other, Field::PidNumber);
     let leads_to_compositor = !is_server
         && other_pid != current_ids().0
-        && tasks::process(other_pid).is_some_and(|process| process.commits_to_kms != 0);
+        && tasks::process(other_pid).is_some_and(|process| process.is_compositor());
     if !is_named && !leads_to_compositor {
         return dismiss(socket);
     }
@@ -142,7 +157,7 @@ pub fn consider(socket: Address) {
     }
 }
 
-/// Whether the path holds `wayland-`.
+/// Whether the path holds `wayland-` or `gamescope-`.
 #[inline(never)]
 fn is_wayland_address(address: Address) -> bool {
     let length = read::<u32>(address, Field::UnixAddressLength).min(MAX_ADDRESS_BYTES);
@@ -154,7 +169,8 @@ fn is_wayland_address(address: Address) -> bool {
             break;
         }
         recent = recent << 8 | u64::from(read_at::<u8>(name + u64::from(length - back)));
-        if recent == u64::from_le_bytes(*b"wayland-") {
+        if recent == u64::from_le_bytes(*b"wayland-") || recent == u64::from_le_bytes(*b"mescope-")
+        {
             return true;
         }
     }

@@ -3,13 +3,18 @@
 //! The end of drawing shows as a thread's making the framebuffer, as Mutter does, or trying it in a
 //! test commit, as KWin does. KWin tries it again at each move of the cursor, so the first handling
 //! since the framebuffer left its plane is the one that counts.
+//!
+//! Both commit only once the frame's GPU work is done, so its fences are listed here.
 
 use aya_ebpf::macros::{kprobe, map};
-use aya_ebpf::maps::{Array, LruHashMap};
+use aya_ebpf::maps::{Array, LruHashMap, PerCpuArray};
 use aya_ebpf::programs::ProbeContext;
+use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{Commit, Task};
+use frametrace_ebpf::sync::Rendering;
 
-use crate::kernel::{Address, argument, current_ids, now_ns, value};
+use crate::kernel::{Address, argument, current_ids, follow, now_ns, value};
+use crate::ring::WithFences;
 use crate::tasks::{self, Caller};
 
 #[repr(C)]
@@ -31,6 +36,8 @@ struct Composition {
 static COMPOSITIONS: LruHashMap<Address, Composition> = LruHashMap::with_max_entries(1024, 0);
 #[map]
 static LAST_COMMITTER: Array<u32> = Array::with_max_entries(1, 0);
+#[map]
+static RENDERING_SCRATCH: PerCpuArray<WithFences<Rendering>> = PerCpuArray::with_max_entries(1, 0);
 
 #[kprobe]
 fn framebuffer_handled(context: ProbeContext) -> u32 {
@@ -49,6 +56,7 @@ fn note_handling(framebuffer: Address) {
         time_ns,
         task: tasks::current(Caller::Kms, time_ns),
     };
+    list_fences(framebuffer, &handling);
     if let Some(known) = value(COMPOSITIONS.get_ptr_mut(framebuffer))
         && known.first.task.pid == handling.task.pid
     {
@@ -63,6 +71,28 @@ fn note_handling(framebuffer: Address) {
     };
     // Without it, the frame only counts as composed when it was committed.
     let _ = COMPOSITIONS.insert(framebuffer, &composition, 0);
+}
+
+/// Those of the framebuffer or, where the driver keeps none there, the process's latest.
+#[inline(never)]
+fn list_fences(framebuffer: Address, handling: &Handling) {
+    let Some(scratch) = value(RENDERING_SCRATCH.get_ptr_mut(0)) else {
+        return;
+    };
+    let (fences, rendering) = (&mut scratch.fences, &mut scratch.record.body);
+    let object = follow(framebuffer, Field::FramebufferObjects);
+    fences.clear();
+    fences.add_reservation(follow(object, Field::ObjectReservation));
+    fences.run();
+    (rendering.task, rendering.fences_inferred) = (handling.task, 0);
+    if fences.count() == 0 {
+        fences.add_latest(handling.task.pid, 0);
+        fences.run();
+        rendering.fences_inferred = 1;
+    }
+    if fences.count() != 0 {
+        scratch.send(handling.time_ns, 0, false);
+    }
 }
 
 #[inline(always)]

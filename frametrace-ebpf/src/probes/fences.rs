@@ -7,13 +7,14 @@ use aya_ebpf::programs::RawTracePointContext;
 use frametrace_ebpf::control::feature;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, MAX_FENCES, PendingFence};
+use frametrace_ebpf::sync::{FenceKind as Kind, Field as SyncField};
 
 use crate::kernel::{
     Address, Serial, follow, has_feature, has_field, layout, next_serial, now_ns, offset, read,
     read_at, repeat, symbol_prefix, value,
 };
-use crate::ring;
 use crate::tasks::{self, Caller};
+use crate::{ring, syncobj};
 
 const MAX_UNSIGNALLED: u32 = 8192;
 /// Bounds on the search through arrays and chains of fences.
@@ -39,16 +40,6 @@ pub struct Fence {
     awaited: u32,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-#[repr(u32)]
-enum Kind {
-    Work,
-    Array,
-    Chain,
-    /// A stub, or the fence of a flip.
-    Auxiliary,
-}
-
 #[map]
 static FENCES: LruHashMap<Address, Fence> = LruHashMap::with_max_entries(MAX_UNSIGNALLED, 0);
 /// By the address of a fence's operations.
@@ -60,24 +51,28 @@ pub fn find(fence: Address) -> Option<&'static mut Fence> {
     value(FENCES.get_ptr_mut(fence))
 }
 
-/// The addresses of the kernel's own operations are not readable everywhere, but the names of
-/// their functions are.
 #[inline(never)]
 fn kind_of(fence: Address) -> Kind {
-    const ARRAY: u128 = u128::from_le_bytes(*b"dma_fence_array_");
-    const CHAIN: u128 = u128::from_le_bytes(*b"dma_fence_chain_");
-    const STUB: u128 = u128::from_le_bytes(*b"dma_fence_stub_g");
-    const FLIP: u128 = u128::from_le_bytes(*b"drm_crtc_fence_g");
-    let operations = follow(fence, Field::FenceOps);
+    let kind = kind_of_operations(follow(fence, Field::FenceOps));
+    // No queue of work has context 0. i915 uses it for bindings and cache flushes.
+    let has_no_context = || {
+        syncobj::has(SyncField::FenceContext)
+            && read_at::<u64>(syncobj::at(fence, SyncField::FenceContext)) == 0
+    };
+    if kind == Kind::Work && has_no_context() {
+        return Kind::Auxiliary;
+    }
+    kind
+}
+
+/// The addresses of the kernel's own operations are not readable everywhere, but the names of
+/// their functions are.
+#[inline(always)]
+fn kind_of_operations(operations: Address) -> Kind {
     if let Some(kind) = value(FENCE_KINDS.get_ptr_mut(operations)) {
         return *kind;
     }
-    let kind = match symbol_prefix(follow(operations, Field::FenceOpsDriverName)) {
-        ARRAY => Kind::Array,
-        CHAIN => Kind::Chain,
-        STUB | FLIP => Kind::Auxiliary,
-        _ => Kind::Work,
-    };
+    let kind = Kind::of_symbol(symbol_prefix(follow(operations, Field::FenceOpsDriverName)));
     // A full table only means looking the name up again.
     let _ = FENCE_KINDS.insert(operations, kind, 0);
     kind
@@ -163,6 +158,8 @@ pub struct FenceSearch {
     members: Address,
     members_left: u64,
     depth: u64,
+    /// Links of a chain that come after this point are passed over.
+    last_point: u64,
     unvisited: [Address; SEARCH_DEPTH],
 }
 
@@ -170,6 +167,7 @@ impl FenceSearch {
     #[inline(always)]
     pub fn clear(&mut self) {
         (self.count, self.members_left, self.depth) = (0, 0, 0);
+        self.last_point = u64::MAX;
     }
 
     #[inline(always)]
@@ -182,6 +180,39 @@ impl FenceSearch {
         if fence != 0 && self.depth < SEARCH_DEPTH as u64 && !has_signalled(fence) {
             self.unvisited[crate::kernel::opaque(self.depth) as usize % SEARCH_DEPTH] = fence;
             self.depth += 1;
+        }
+    }
+
+    /// Adds a timeline's fences, as far as `point` needs them.
+    #[inline(always)]
+    pub fn add_up_to(&mut self, newest: Address, point: u64) {
+        self.last_point = point;
+        self.add(newest);
+    }
+
+    /// Lists a fence that does not exist yet, in a search that is empty. Returns its id.
+    #[inline(always)]
+    pub fn add_unsubmitted(&mut self) -> u64 {
+        let fence = next_serial(Serial::OlderFence) * 2 + 1;
+        self.found[0] = PendingFence {
+            fence,
+            created_ns: 0,
+            pid: 0,
+        };
+        self.count = 1;
+        fence
+    }
+
+    /// Adds the latest fence of a process, if it is newer than `after_ns`.
+    #[inline(always)]
+    pub fn add_latest(&mut self, pid: u32, after_ns: u64) {
+        if let Some(process) = tasks::process(pid)
+            && process.latest_fence != 0
+            && let Some(fence) = find(process.latest_fence)
+            && fence.pid == pid
+            && fence.created_ns > after_ns
+        {
+            self.add(process.latest_fence);
         }
     }
 
@@ -225,7 +256,10 @@ impl FenceSearch {
             }
             Kind::Chain => {
                 self.add(follow(fence, Field::FenceChainPrevious));
-                self.add(follow(fence, Field::FenceChainFence));
+                let point_before: u64 = read_at(syncobj::at(fence, SyncField::ChainPreviousSeqno));
+                if point_before < self.last_point {
+                    self.add(follow(fence, Field::FenceChainFence));
+                }
             }
             kind => self.await_fence(fence, kind),
         }

@@ -23,6 +23,7 @@ mod scheduler;
 mod sockets;
 mod stacks;
 mod table;
+mod syncobj;
 mod tasks;
 
 #[unsafe(no_mangle)]

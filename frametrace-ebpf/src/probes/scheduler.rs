@@ -2,18 +2,40 @@
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::{map, raw_tracepoint};
-use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::maps::{Array, LruHashMap};
 use aya_ebpf::programs::RawTracePointContext;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::GpuJob;
+use frametrace_ebpf::sync::{Field as SyncField, RING_BITS};
 
 use crate::fences::{self, Fence};
-use crate::kernel::{Address, Serial, follow, next_serial, now_ns, offset, value};
-use crate::ring;
+use crate::kernel::{Address, Serial, follow, next_serial, now_ns, offset, read_at, value};
+use crate::{ring, syncobj};
 
 /// Some drivers make a scheduler for every queue of every process.
 #[map]
 static GPU_RINGS: LruHashMap<Address, u32> = LruHashMap::with_max_entries(1024, 0);
+/// In the order in which they were first seen.
+#[map]
+static GPU_DEVICES: Array<[Address; 8]> = Array::with_max_entries(1, 0);
+
+/// Its number says which device it belongs to, since the rings of one may keep each other waiting.
+#[inline(always)]
+fn new_ring(scheduler: Address) -> u32 {
+    let ring = next_serial(Serial::GpuRing) as u32 % (1 << RING_BITS);
+    let device: Address = read_at(syncobj::at(scheduler, SyncField::SchedulerDevice));
+    let is_known = syncobj::has(SyncField::SchedulerDevice) && device != 0;
+    let Some(devices) = value(GPU_DEVICES.get_ptr_mut(0)).filter(|_| is_known) else {
+        return ring;
+    };
+    for (known, number) in devices.iter_mut().zip(1..) {
+        if *known == 0 || *known == device {
+            *known = device;
+            return number << RING_BITS | ring;
+        }
+    }
+    ring
+}
 
 #[inline(always)]
 fn finished(job_fences: Address) -> Option<&'static mut Fence> {
@@ -33,11 +55,7 @@ fn job_queued(context: RawTracePointContext) -> u32 {
     let scheduler = follow(job, Field::JobScheduler);
     if GPU_RINGS.get_ptr(scheduler).is_none() {
         // Another CPU may have been first.
-        let _ = GPU_RINGS.insert(
-            scheduler,
-            next_serial(Serial::GpuRing) as u32,
-            BPF_NOEXIST.into(),
-        );
+        let _ = GPU_RINGS.insert(scheduler, new_ring(scheduler), BPF_NOEXIST.into());
     }
     fence.ring = value(GPU_RINGS.get_ptr_mut(scheduler)).map_or(0, |ring| *ring);
     fence.queued_ns = now_ns();

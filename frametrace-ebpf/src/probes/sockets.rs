@@ -9,16 +9,18 @@ use aya_ebpf::programs::{FEntryContext, ProbeContext};
 use frametrace_ebpf::control::feature;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, Record, Task};
-use frametrace_ebpf::wayland::{CHUNK_BYTES, Chunk, Commit, Direction, Window, Write};
+use frametrace_ebpf::wayland::{
+    AcquirePoint, CHUNK_BYTES, Chunk, Commit, Direction, Window, Write,
+};
 
 use crate::admission::{self, Client};
-use crate::fences;
 use crate::kernel::{
     Address, Excerpt, argument, current_ids, follow, has_feature, has_field, layout, now_ns,
     offset, read, read_at, read_user, repeat, untyped, value,
 };
 use crate::ring::{self, WithFences};
 use crate::stacks;
+use crate::syncobj::{self, Imports};
 use crate::tasks::{self, Caller};
 
 /// More than the smallest messages, and the segments, that one packet can hold.
@@ -47,6 +49,8 @@ struct Packet {
     has_commit: u32,
     /// 0 unless a commit had a buffer.
     buffers_posted: u32,
+    acquire: AcquirePoint,
+    imports: Imports,
 }
 
 #[repr(C)]
@@ -216,6 +220,7 @@ fn receive(packet: Address, skip: u32, length: u32) {
             let now_ns = now_ns();
             let task = tasks::current(Caller::SocketRead, now_ns);
             ring::send(now_ns, client.id, record::CompositorRead { task });
+            admission::note_reader(client, task.pid);
         }
     } else if let Some(client) = admission::client(follow(writer, Field::UnixPeer)) {
         let (has_cue, has_input) = client.connection.client_reads();
@@ -240,6 +245,7 @@ impl Packet {
         (self.time_ns, self.address, self.connection) = (now_ns(), address, connection);
         (self.task.tid, self.files_seen) = (0, 0);
         (self.has_commit, self.buffers_posted) = (0, 0);
+        self.imports.clear();
         self.left = length.into();
         let iterator = Excerpt::<5>::of(iterator, 0);
         let kind = u64::from(iterator.read::<u8>(Field::IteratorType));
@@ -275,30 +281,21 @@ impl Packet {
         self.task = tasks::current(Caller::SocketWrite, self.time_ns);
     }
 
-    /// Lists the process's latest fence, if it is newer than `after_ns` and has not signalled.
-    #[inline(always)]
-    fn guess_fence(&mut self, after_ns: u64) {
-        if let Some(process) = tasks::process(self.task.pid)
-            && process.latest_fence != 0
-            && let Some(fence) = fences::find(process.latest_fence)
-            && fence.pid == self.task.pid
-            && fence.created_ns > after_ns
-        {
-            self.commit.fences.add(process.latest_fence);
-            self.commit.fences.run();
-            self.commit.record.body.fences_inferred = self.commit.fences.count() as u32;
-        }
-    }
-
+    /// A timeline that is known settles the matter. Otherwise the dma-buf's fences count, or else
+    /// the process's latest.
     #[inline(never)]
     fn send_commit(&mut self, reservation: Address, guess_fence_after_ns: u64) {
-        self.commit.fences.clear();
-        if reservation != 0 {
-            self.commit.fences.add_reservation(reservation);
-            self.commit.fences.run();
+        let fences = &mut self.commit.fences;
+        fences.clear();
+        let is_explicit = syncobj::add_point(fences, self.connection, &self.acquire);
+        if !is_explicit && reservation != 0 {
+            fences.add_reservation(reservation);
         }
-        if self.commit.fences.count() == 0 && guess_fence_after_ns != u64::MAX {
-            self.guess_fence(guess_fence_after_ns);
+        fences.run();
+        if !is_explicit && fences.count() == 0 && guess_fence_after_ns != u64::MAX {
+            fences.add_latest(self.task.pid, guess_fence_after_ns);
+            fences.run();
+            self.commit.record.body.fences_inferred = fences.count() as u32;
         }
         self.has_commit = 1;
         self.buffers_posted |= self.commit.record.body.buffer;
@@ -371,6 +368,18 @@ impl Write for Packet {
             }
         }
         0
+    }
+
+    #[inline(never)]
+    fn import_timeline(&mut self, manager: u32, timeline: u32) {
+        let scratch = self.address + offset(Field::PacketScratch);
+        let files = follow(scratch, Field::UnixPacketFiles);
+        self.imports.take(files, self.connection, manager, timeline);
+    }
+
+    #[inline(always)]
+    fn set_acquire_point(&mut self, acquire: AcquirePoint) {
+        self.acquire = acquire;
     }
 
     #[inline(always)]

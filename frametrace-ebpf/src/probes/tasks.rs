@@ -35,6 +35,14 @@ pub struct Process {
     pub latest_fence: Address,
     pub commits_to_kms: u32,
     pub connections: u32,
+    pub serves_clients: u64,
+}
+
+impl Process {
+    #[inline(always)]
+    pub fn is_compositor(&self) -> bool {
+        self.commits_to_kms != 0 || self.serves_clients != 0
+    }
 }
 
 #[map]
@@ -161,6 +169,7 @@ pub fn describe(caller: Caller, now_ns: u64, pid: u32, task: Address) -> bool {
             latest_fence: 0,
             commits_to_kms: 0,
             connections: 0,
+            serves_clients: 0,
         };
         PROCESSES.insert(pid.into(), new);
     }

@@ -3,7 +3,7 @@
 use super::framing::{Message, shape};
 use super::objects::Role;
 use super::{Connection, Write};
-use crate::record;
+use crate::{record, sync};
 
 const DISPLAY_OBJECT: u32 = 1;
 const DELETE_ID: u32 = shape(1, 12);
@@ -13,6 +13,7 @@ const BUFFER_RELEASE: u32 = shape(0, 8);
 const POINTER_ENTER: u32 = shape(0, 24);
 const PRESENTED: u32 = shape(1, 36);
 const DISCARDED: u32 = shape(2, 8);
+const HW_COMPLETION: u32 = 4;
 const ZERO_COPY: u32 = 8;
 const SECOND_NS: u64 = 1_000_000_000;
 
@@ -64,6 +65,16 @@ impl Connection {
                 return;
             }
             answer.zero_copy = u64::from(message.argument(6) & ZERO_COPY != 0);
+            // gamescope answers as it takes the buffer, with the vblank that it aims for, and
+            // always claims direct scan-out.
+            let is_doubtful = answer.zero_copy != 0 || answer.present_ns > write.time_ns();
+            if message.argument(6) & HW_COMPLETION == 0 && is_doubtful {
+                return write.record(sync::Forecast {
+                    present_ns: answer.present_ns,
+                    surface,
+                    feedback: answer.feedback,
+                });
+            }
         }
         write.record(answer);
     }

@@ -13,11 +13,14 @@ mod input;
 mod objects;
 mod requests;
 mod subsurfaces;
+mod timelines;
 
 use zerocopy::FromZeros;
 
 pub use framing::{CHUNK_BYTES, Chunk, Window};
 pub use objects::MAX_SURFACES;
+#[doc(hidden)]
+pub use timelines::AcquirePoint;
 
 use crate::record::{ClientTrouble, Record, Task};
 use framing::{Step, Stream};
@@ -44,6 +47,12 @@ pub trait Write {
     fn wants_keys(&self) -> bool;
     fn commit(&mut self, commit: Commit);
     fn record<R: Record>(&mut self, record: R);
+    /// `timeline` stands for the next timeline passed with this write, if there is one.
+    #[doc(hidden)]
+    fn import_timeline(&mut self, _manager: u32, _timeline: u32) {}
+    /// Comes before each [`commit`](Write::commit).
+    #[doc(hidden)]
+    fn set_acquire_point(&mut self, _acquire: AcquirePoint) {}
 }
 
 /// A `wl_surface.commit`, with the state that it applies.
@@ -97,6 +106,8 @@ pub struct Connection {
     unreadable: u32,
     flood: u32,
     table_full: u32,
+    acquire: AcquirePoint,
+    timelines: timelines::Timelines,
     input: input::Devices,
     objects: objects::Objects,
 }

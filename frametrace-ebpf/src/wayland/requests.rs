@@ -20,7 +20,7 @@ const DAMAGE: u32 = shape(2, 24);
 const FRAME: u32 = shape(3, 12);
 const COMMIT: u32 = shape(6, 8);
 const DAMAGE_BUFFER: u32 = shape(9, 24);
-/// Also `wl_subsurface.set_position`.
+/// Also `wl_subsurface.set_position`, and `get_surface` of explicit sync.
 const PRESENTATION_FEEDBACK: u32 = shape(1, 16);
 const SUBSURFACE_SET_SYNC: u32 = shape(4, 8);
 const SUBSURFACE_SET_DESYNC: u32 = shape(5, 8);
@@ -32,6 +32,8 @@ const DMA_BUF_CREATE_IMMEDIATELY: u32 = shape(3, 28);
 /// Also `wl_data_device.start_drag`.
 const POINTER_SET_CURSOR: u32 = shape(0, 24);
 const FIFO_WAIT_BARRIER: u32 = shape(1, 8);
+/// Also `wl_shm_pool.resize` and others, which pass no timeline.
+const IMPORT_TIMELINE: u32 = shape(2, 12);
 const MAX_PLANES: u32 = 4;
 const MAX_WIDTH: u32 = 1 << 16;
 
@@ -44,6 +46,7 @@ impl Connection {
             ATTACH if self.is_get_subsurface(message) => self.add_subsurface(message, write),
             ATTACH | DAMAGE | DAMAGE_BUFFER | FRAME => self.prepare(message, write.time_ns()),
             PRESENTATION_FEEDBACK => self.request_feedback(message),
+            IMPORT_TIMELINE => write.import_timeline(object, first),
             DESTROY => self.destroy(object, write),
             FIFO_WAIT_BARRIER if object == self.barrier_object => self.is_queued = 1,
             mode @ (SUBSURFACE_SET_SYNC | SUBSURFACE_SET_DESYNC) => {
@@ -98,6 +101,8 @@ impl Connection {
             let is_confirmed = surface.flags & surface_flag::CONFIRMED != 0;
             if !is_confirmed && message.argument(1) == 0 && message.argument(2) != 0 {
                 self.objects.explicit_sync = 1;
+                let (timeline, point) = (message.argument(0), message.argument(2));
+                self.timelines.set_point(message.object(), timeline, point);
             }
         } else {
             surface.flags |= surface_flag::DRAWN;
@@ -121,6 +126,7 @@ impl Connection {
 
     #[inline(always)]
     fn request_feedback(&mut self, message: Message) {
+        self.timelines.note_extension(message);
         let (surface, id) = (message.argument(0), message.argument(1));
         if !is_object_id(surface)
             || !is_object_id(id)
@@ -189,6 +195,7 @@ impl Connection {
         if self.commit.feedback != 0 {
             self.await_feedback(write.time_ns());
         }
+        self.acquire.point = 0;
         if self.commit.buffer != 0 {
             self.find_fences(write.time_ns());
         }
@@ -197,6 +204,7 @@ impl Connection {
             let surface = self.commit.surface;
             write.record(record::QueuedCommit { surface });
         }
+        write.set_acquire_point(self.acquire);
         write.commit(self.commit);
     }
 
@@ -256,6 +264,7 @@ impl Connection {
 
     #[inline(never)]
     fn find_fences(&mut self, now_ns: u64) {
+        self.acquire = self.timelines.take_point(self.commit.surface);
         let commit = &mut self.commit;
         let place = self.objects.find(commit.buffer);
         let Some(&mut dma_buf) = self.objects.dma_buf(place) else {

@@ -1,11 +1,12 @@
 //! The Wayland parser, on the host. Opcodes and arguments are those of the protocols' XML files.
 
+mod explicit_sync;
 mod real_clients;
 
 use frametrace_ebpf::record::{self, Record, Task, attach, input_class, scroll};
 use frametrace_ebpf::wayland::{
-    CHUNK_BYTES, Chunk, Commit, Connection, Direction, MAX_COMMITS_PER_WINDOW, MAX_SURFACES,
-    TROUBLE_WINDOW_NS, Window, Write,
+    AcquirePoint, CHUNK_BYTES, Chunk, Commit, Connection, Direction, MAX_COMMITS_PER_WINDOW,
+    MAX_SURFACES, TROUBLE_WINDOW_NS, Window, Write,
 };
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -24,6 +25,8 @@ struct Socket {
     dma_bufs: Vec<u64>,
     wants_keys: bool,
     commits: Vec<Commit>,
+    points: Vec<AcquirePoint>,
+    imports: Vec<(u32, u32)>,
     records: Vec<(u32, Vec<u8>)>,
 }
 
@@ -67,6 +70,14 @@ impl Write for Socket {
 
     fn commit(&mut self, commit: Commit) {
         self.commits.push(commit);
+    }
+
+    fn import_timeline(&mut self, manager: u32, timeline: u32) {
+        self.imports.push((manager, timeline));
+    }
+
+    fn set_acquire_point(&mut self, acquire: AcquirePoint) {
+        self.points.push(acquire);
     }
 
     fn record<R: Record>(&mut self, record: R) {
@@ -150,7 +161,7 @@ fn a_frame_and_its_answers_are_followed_from_the_middle_of_a_stream() {
         message(1, 1, &[CALLBACK]),
         message(CALLBACK, 0, &[2]),
         message(BUFFER, 0, &[]),
-        message(FEEDBACK, 1, &[0, NOW_SECONDS, 7, 0, 0, 0, 8]),
+        message(FEEDBACK, 1, &[0, NOW_SECONDS, 7, 0, 0, 0, 0xf]),
     ]);
     let Commit {
         surface,

@@ -30,6 +30,9 @@ pub fn refreshes(path: &Path, usual: &Usual, latch: &Latch, hold: u32) -> u32 {
             false => super::pace::refreshes(growth_ns, period_ns),
         };
     }
+    if path.rendering_ns() > DECISIVE.ns(period_ns) && path.composition_overran() {
+        return super::pace::refreshes(path.rendering_ns(), period_ns).min(hold - 1);
+    }
     let passed = |ready_ns| {
         latch
             .vsyncs_passed(ready_ns, path.flip.present_ns)

@@ -3,7 +3,7 @@
 //! Presentation feedback settles it where there is any. Otherwise a buffer is shown by the first frame
 //! composed after the compositor read it, if its fences had signalled and its callback came.
 
-use super::facts::clients::Clients;
+use super::facts::clients::{Clients, Connection};
 use super::facts::compositors::{Compositor, Compositors};
 use super::facts::fences::Fences;
 use super::facts::records::{KmsCommit, Presentation, SurfaceFrame};
@@ -24,6 +24,8 @@ pub struct Linker<'a> {
     pub fences: &'a Fences,
     pub compositors: &'a Compositors,
     pub ignore_feedback: bool,
+    /// `commit` stands for the post of a nested compositor.
+    pub is_nested: bool,
 }
 
 impl Linker<'_> {
@@ -54,34 +56,99 @@ impl Linker<'_> {
 
     pub fn link(&self, clients: &mut Clients) -> Vec<SurfaceFrame> {
         let mut frames = Vec::new();
-        for (&connection_id, connection) in &mut clients.connections {
-            let served = connection.compositor_pid == Some(self.compositor_pid);
+        let is_served = |it: &Connection| it.compositor_pid == Some(self.compositor_pid);
+        for (&id, connection) in &mut clients.connections {
+            if is_served(connection) {
+                self.link_connection(id, connection, true, &mut frames);
+            }
+        }
+        let mut carriers = Vec::new();
+        for (&id, connection) in &mut clients.connections {
+            let server = connection.compositor_pid;
+            let compositor = server.and_then(|pid| self.compositors.get(pid));
             // Two compositors may flip at the same instant. A nested one flips nothing itself.
-            let is_rivals = !served
-                && connection
-                    .compositor_pid
-                    .and_then(|pid| self.compositors.get(pid))
-                    .is_some_and(|server| server.compositions_after(0) > 0);
-            for (&surface_id, surface) in &mut connection.surfaces {
-                if surface.waiting.is_empty() {
-                    continue;
-                }
-                let shown = match is_rivals {
-                    true => None,
-                    false => self
-                        .reported(surface)
-                        .map(|position| (position, Link::Reported)),
-                };
-                let inferred = || Some((self.inferred(surface)?, Link::Inferred));
-                let shown = shown.or_else(|| served.then(inferred).flatten());
-                let key = u64::from(connection_id) << 32 | u64::from(surface_id);
-                frames.extend(
-                    shown.and_then(|(position, link)| self.take(key, surface, position, link)),
-                );
-                self.let_hidden_go(surface);
+            if is_served(connection) {
+                continue;
+            } else if compositor.is_some_and(|it| it.compositions_after(0) > 0) {
+                let surfaces = connection.surfaces.values_mut();
+                surfaces.for_each(|surface| self.let_hidden_go(surface));
+            } else if self.link_nested(id, connection, &mut frames) {
+                carriers.extend(server);
+            }
+        }
+        // A frame that carries an app's counts as the app's alone.
+        let is_carrier = |it: &mut SurfaceFrame| carriers.iter().any(|&pid| is_own_frame(it, pid));
+        for frame in frames.extract_if(.., is_carrier) {
+            let connection = clients.connections.get_mut(&((frame.surface >> 32) as u32));
+            if let Some(surface) =
+                connection.and_then(|it| it.surfaces.get_mut(&(frame.surface as u32)))
+            {
+                surface
+                    .interrupted_ns
+                    .get_or_insert(frame.shown.work.post_ns);
             }
         }
         frames
+    }
+
+    /// Without `may_infer`, only feedback links a buffer.
+    fn link_connection(
+        &self,
+        connection_id: u32,
+        connection: &mut Connection,
+        may_infer: bool,
+        frames: &mut Vec<SurfaceFrame>,
+    ) {
+        for (&surface_id, surface) in &mut connection.surfaces {
+            if surface.waiting.is_empty() {
+                continue;
+            }
+            let reported = self.reported(surface).map(|it| (it, Link::Reported));
+            let inferred = || Some((self.inferred(surface)?, Link::Inferred));
+            let shown = reported.or_else(|| may_infer.then(inferred).flatten());
+            let key = u64::from(connection_id) << 32 | u64::from(surface_id);
+            frames
+                .extend(shown.and_then(|(position, link)| self.take(key, surface, position, link)));
+            self.let_hidden_go(surface);
+        }
+    }
+
+    /// For a client of a nested compositor, that one's post stands for the commit. Returns whether
+    /// such a post, among `frames`, carried any of the connection's buffers.
+    fn link_nested(
+        &self,
+        id: u32,
+        connection: &mut Connection,
+        frames: &mut Vec<SurfaceFrame>,
+    ) -> bool {
+        let server = connection.compositor_pid;
+        let own_frame = server.and_then(|pid| frames.iter().find(|it| is_own_frame(it, pid)));
+        let Some(own_frame) = own_frame else {
+            self.link_connection(id, connection, false, frames);
+            return false;
+        };
+        let (work, carrier) = (&own_frame.shown.work, own_frame.first_offer().clone());
+        let commit = KmsCommit {
+            work: work.clone(),
+            accepted_ns: work.post_ns,
+            latch_ns: work.post_ns,
+            composed_ns: work.post_ns,
+            is_threaded: true,
+            cursor_only: false,
+            ..self.commit.clone()
+        };
+        let nested = Linker {
+            commit: &commit,
+            next_commit: None,
+            is_nested: true,
+            ..*self
+        };
+        let first = frames.len();
+        nested.link_connection(id, connection, true, frames);
+        for frame in &mut frames[first..] {
+            frame.carrier = Some(Box::new(carrier.clone()));
+        }
+        frames.len() > first
     }
 
     fn period_ns(&self) -> i64 {
@@ -131,6 +198,7 @@ impl Linker<'_> {
         {
             return None;
         }
+        let first_taken = surface.waiting.iter().position(|it| self.was_taken(it));
         // A queued buffer lets none behind it pass.
         let queued = surface
             .waiting
@@ -144,7 +212,12 @@ impl Linker<'_> {
             let is_for_next = surface.called_back_before_flip
                 && waiting.post.wants_callback
                 && self.next_calls_back(waiting);
-            if !self.was_read(waiting) || self.is_known_not_shown(waiting) || is_for_next {
+            let follows_taken = first_taken.is_some_and(|taken| taken < position);
+            if !self.was_read(waiting)
+                || self.is_known_not_shown(waiting)
+                || is_for_next
+                || self.missed_latch(waiting, follows_taken)
+            {
                 continue;
             }
             if !self.is_acquired(waiting) {
@@ -159,6 +232,23 @@ impl Linker<'_> {
             }
         }
         None
+    }
+
+    /// Whether a compositor with a thread of its own for composing had answered it by the commit.
+    fn was_taken(&self, waiting: &Waiting) -> bool {
+        let is_before_commit = |callback_ns| callback_ns <= self.commit.accepted_ns;
+        self.commit.is_threaded
+            && !self.is_known_not_shown(waiting)
+            && (matches!(waiting.answer, Answer::Forecast { .. })
+                || (waiting.post.wants_callback
+                    && waiting.callback_ns.is_some_and(is_before_commit)))
+    }
+
+    /// Such a compositor goes on reading buffers while it composes.
+    fn missed_latch(&self, waiting: &Waiting, follows_taken: bool) -> bool {
+        self.commit.is_threaded
+            && !self.was_taken(waiting)
+            && (follows_taken || waiting.post.read_ns > Some(self.commit.latch_ns))
     }
 
     /// Whether it took the next composition to bring the callback. This flip then showed nothing new,
@@ -178,6 +268,16 @@ impl Linker<'_> {
             // A time that lies far ahead, or that no flip has matched, is on some other clock.
             Answer::Presented { present_ns, .. } => {
                 (-self.period_ns()..HIDDEN_NS).contains(&(present_ns - self.flip.present_ns))
+            }
+            // A nested compositor only guesses at the vblank, but it too answers before it posts.
+            Answer::Forecast {
+                sent_ns,
+                present_ns,
+            } => {
+                let ahead_ns = present_ns - self.flip.present_ns;
+                sent_ns > self.commit.accepted_ns
+                    && ((self.period_ns() / 2..HIDDEN_NS).contains(&ahead_ns)
+                        || (self.is_nested && sent_ns < present_ns))
             }
             Answer::NotAsked | Answer::Awaited { .. } => false,
         }
@@ -286,6 +386,7 @@ impl Linker<'_> {
                     }
                 ),
             shown: shown.post,
+            carrier: None,
         })
     }
 
@@ -302,4 +403,12 @@ impl Linker<'_> {
             surface.waiting.pop_front();
         }
     }
+}
+
+/// Whether the process drew the frame, and did not just relay it.
+fn is_own_frame(frame: &SurfaceFrame, pid: u32) -> bool {
+    let process = frame.shown.work.process.as_ref();
+    process.is_some_and(|process| process.pid == pid)
+        && frame.shown.relay_tid.is_none()
+        && frame.carrier.is_none()
 }

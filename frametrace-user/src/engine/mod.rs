@@ -174,6 +174,15 @@ impl Stages {
                 .add_stillness(signed_ns(detail.time_ns), stillness),
             Some(detail::Kind::Stack(sample)) => self.judge.journals.add_sample(sample),
             Some(detail::Kind::QueuedCommit(commit)) => self.facts.announce_queued(commit),
+            Some(detail::Kind::PointSubmitted(point)) => {
+                self.facts.submit_point(signed_ns(detail.time_ns), point)
+            }
+            Some(detail::Kind::Rendering(rendering)) => self
+                .facts
+                .note_rendering(signed_ns(detail.time_ns), rendering),
+            Some(detail::Kind::Forecast(forecast)) => {
+                self.facts.forecast(signed_ns(detail.time_ns), forecast)
+            }
             None => {}
         }
     }

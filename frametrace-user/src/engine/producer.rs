@@ -86,7 +86,7 @@ impl Producer {
         let resumes = surface.is_some_and(|surface| surface.resumes);
         let (latch, usual) = (&mut self.latch, &self.usual);
         self.stream.admit(
-            Mark::new(flip, work),
+            Mark::new(flip, work, surface),
             flip.period_ns(),
             resumes,
             |beat, previous| {

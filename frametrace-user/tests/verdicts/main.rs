@@ -4,6 +4,7 @@ mod blame;
 mod cadence;
 mod desktop;
 mod epochs;
+mod graphics;
 mod habits;
 mod journals;
 mod kms_app;

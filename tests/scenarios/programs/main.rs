@@ -9,6 +9,7 @@ mod kinds;
 mod limits;
 mod report;
 mod sessions;
+mod stand_in;
 #[allow(dead_code, unused_imports, reason = "the lab's tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;

@@ -2,6 +2,8 @@
 
 mod recording;
 pub mod score;
+#[allow(dead_code, reason = "the corpus has no run of it")]
+pub mod stand_in;
 
 pub use recording::{FrameLine, Recording};
 use xtask::lab::{Guest, Output};

@@ -5,6 +5,7 @@ mod clients;
 mod compositors;
 mod demo;
 mod disruptions;
+mod explicit_sync;
 mod hard_cases;
 mod kms;
 mod replay;

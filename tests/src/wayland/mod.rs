@@ -3,6 +3,7 @@
 
 mod events;
 mod raw_window;
+mod timelines;
 mod window;
 mod wire;
 

@@ -22,6 +22,7 @@ use wayland_protocols::wp::presentation_time::client::wp_presentation::WpPresent
 use wayland_protocols::xdg::shell::client::xdg_wm_base::XdgWmBase;
 
 use super::events::Heard;
+use super::timelines::Timelines;
 use super::{BUFFERS, DEFAULT_PERIOD_NS, DEFAULT_SIDE, SETTLE_NS, pixels};
 use crate::clock::{now_ns, time_until};
 use crate::device::Device;
@@ -33,6 +34,15 @@ enum Subsurface {
     Synchronized,
     Desynchronized,
 }
+
+/// When a timeline point gets its fence.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Submission {
+    BeforeCommit,
+    AfterCommit,
+}
+
+const LATE_SUBMISSION: Duration = Duration::from_millis(1);
 
 #[derive(Clone, clap::Args)]
 pub struct WindowArgs {
@@ -48,6 +58,9 @@ pub struct WindowArgs {
     /// Share dma-bufs, which can carry fences, instead of memory
     #[arg(long)]
     dmabuf: bool,
+    /// Pass fences on timelines, which takes labgpu and vgem
+    #[arg(long, requires = "dmabuf")]
+    explicit_sync: Option<Submission>,
     /// The window's width and height in pixels, for making composition slow
     #[arg(long, default_value_t = DEFAULT_SIDE)]
     side: u32,
@@ -73,6 +86,7 @@ pub struct Window {
     /// The surface that animates.
     surface: WlSurface,
     buffers: Vec<Buffer>,
+    timelines: Option<Timelines>,
     back: usize,
 }
 
@@ -109,6 +123,7 @@ impl Window {
             presentation: globals.bind(handle, 1..=1, ())?,
             surface,
             buffers,
+            timelines: None,
             back: 0,
         };
         while !window.heard.configured {
@@ -116,6 +131,9 @@ impl Window {
         }
         if let Some(mode) = args.subsurface {
             window.add_subsurface(&globals, compositor.create_surface(handle, ()), mode)?;
+        }
+        if args.explicit_sync.is_some() {
+            window.timelines = Some(Timelines::new(&globals, handle, &window.surface)?);
         }
         Ok(window)
     }
@@ -145,6 +163,29 @@ impl Window {
         attach(&parent, &backdrop);
         parent.commit();
         self.heard.parent = Some(parent);
+        Ok(self.queue.flush()?)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let (heard, surface, handle) = (&mut self.heard, &self.surface, &self.queue.handle());
+        heard.busy_buffers[self.back] = true;
+        attach(surface, &self.buffers[self.back].object);
+        if !self.args.free_running {
+            surface.frame(handle, ());
+            heard.awaits_callback = true;
+        }
+        if !self.args.no_feedback {
+            self.presentation
+                .feedback(surface, handle, heard.shown.len());
+            heard.awaited_feedbacks += 1;
+        }
+        heard.shown.push(None);
+        surface.commit();
+        if let (Some(parent), Some(Subsurface::Synchronized)) =
+            (&heard.parent, self.args.subsurface)
+        {
+            parent.commit();
+        }
         Ok(self.queue.flush()?)
     }
 
@@ -238,27 +279,20 @@ impl Screen for Window {
     }
 
     fn post(&mut self, in_fence: Option<OwnedFd>) -> Result<()> {
-        ensure!(in_fence.is_none(), "the client takes no explicit fence");
-        let (heard, surface, handle) = (&mut self.heard, &self.surface, &self.queue.handle());
-        heard.busy_buffers[self.back] = true;
-        attach(surface, &self.buffers[self.back].object);
-        if !self.args.free_running {
-            surface.frame(handle, ());
-            heard.awaits_callback = true;
+        let Some(timelines) = &mut self.timelines else {
+            ensure!(in_fence.is_none(), "explicit fences need --explicit-sync");
+            return self.commit();
+        };
+        timelines.announce(self.back);
+        let is_late = self.args.explicit_sync == Some(Submission::AfterCommit);
+        if is_late {
+            self.commit()?;
+            std::thread::sleep(LATE_SUBMISSION);
         }
-        if !self.args.no_feedback {
-            self.presentation
-                .feedback(surface, handle, heard.shown.len());
-            heard.awaited_feedbacks += 1;
+        if let Some(timelines) = &mut self.timelines {
+            timelines.submit(self.back, in_fence)?;
         }
-        heard.shown.push(None);
-        surface.commit();
-        if let (Some(parent), Some(Subsurface::Synchronized)) =
-            (&heard.parent, self.args.subsurface)
-        {
-            parent.commit();
-        }
-        Ok(self.queue.flush()?)
+        if is_late { Ok(()) } else { self.commit() }
     }
 
     fn settle(&mut self) -> Result<()> {

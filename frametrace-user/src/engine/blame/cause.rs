@@ -3,7 +3,7 @@
 use super::app::App;
 use super::overruns::Overruns;
 use super::root::Finding;
-use super::{Case, Delay, conduct, root};
+use super::{Case, Delay, composition, conduct, root};
 use crate::engine::facts::records::Work;
 use crate::engine::pace::gap::{Conduct, Waiter};
 use crate::engine::path::clocks::Spent;
@@ -28,6 +28,11 @@ impl Delay {
 
 pub fn of_producer(case: &Case, overruns: &Overruns, expected_ns: i64) -> Delay {
     let (path, hand) = (&case.path, case.path.producer());
+    if path.surface.is_none()
+        && let Some(delay) = composition::slow_rendering(case, overruns.producer_ns())
+    {
+        return delay;
+    }
     let mut delay = Delay::of_thread(path.work(), path.role(), overruns.producer_ns());
     let previous_post_ns = path.previous.and_then(|previous| previous.post_ns);
     let is_stuck = was_stuck(path.work(), previous_post_ns);
@@ -78,15 +83,23 @@ pub fn of_producer(case: &Case, overruns: &Overruns, expected_ns: i64) -> Delay 
 
 pub fn of_compositor(case: &Case, overruns: &Overruns) -> Delay {
     let (path, excess_ns) = (&case.path, overruns.compositor_ns());
-    let mut delay = Delay::of_thread(&path.commit.work, Role::Compositor, excess_ns);
+    let carrier = composition::late_carrier(case, excess_ns);
+    let by_gpu = match carrier {
+        Some(carrier) => composition::slow_carrier(case, carrier, excess_ns),
+        None => composition::slow_rendering(case, excess_ns),
+    };
+    if let Some(delay) = by_gpu {
+        return delay;
+    }
+    let work = carrier.map_or(&path.commit.work, |carrier| &carrier.work);
+    let mut delay = Delay::of_thread(work, Role::Compositor, excess_ns);
     let hands: &[Hand] = match overruns.queue_ns * 2 > excess_ns {
+        _ if carrier.is_some() => &[Hand::Carrier],
         true => &[Hand::Committer, Hand::Server],
+        false if path.commit.is_threaded && path.unread_ns() * 2 > excess_ns => &[Hand::Server],
         false => &[Hand::Composer],
     };
-    let is_stuck = was_stuck(
-        &path.commit.work,
-        path.previous.and_then(|previous| previous.latch_ns),
-    );
+    let is_stuck = was_stuck(work, path.previous.and_then(|previous| previous.latch_ns));
     let by_clocks = by_clocks(case, hands, excess_ns);
     delay.cause = by_clocks.unwrap_or(if is_stuck {
         Cause::Blocked

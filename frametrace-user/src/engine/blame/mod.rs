@@ -2,6 +2,7 @@
 
 mod app;
 mod cause;
+mod composition;
 mod conduct;
 pub mod functions;
 mod hindrances;
@@ -93,6 +94,10 @@ impl Delay {
     /// Whoever submitted the work behind the last fence of `work`, or kept the GPU from it.
     fn of_fence(work: &Work, role: Role, excess_ns: i64) -> Self {
         let fence = work.fence.clone().unwrap_or_default();
+        let is_blocker_inferred = fence
+            .job
+            .as_ref()
+            .is_some_and(|job| job.is_blocker_inferred);
         let blocker = fence.job.and_then(|job| job.blocker);
         let (cause, culprit) = match blocker.filter(|&(_, blocked_ns)| blocked_ns * 2 > excess_ns) {
             Some((blocker, _)) => (Cause::GpuContention, Some(blocker)),
@@ -123,7 +128,7 @@ impl Delay {
             culprit,
             waiter: Waiter::Work,
             excess_ns,
-            is_guess: fence.is_guess,
+            is_guess: fence.is_guess || (cause == Cause::GpuContention && is_blocker_inferred),
             explanation: Some(Box::new(Explanation {
                 root,
                 ..Explanation::default()

@@ -6,6 +6,7 @@ use super::fences::Fences;
 use super::processes::Processes;
 use super::records::{Post, ThreadClock, known_ns};
 use super::surface::{Answer, Surface, Waiting};
+use crate::entry::detail::Forecast;
 use crate::event::{Attach, Feedback, Subsurface, SurfaceCommit, Task, Trouble};
 
 const MAX_CONNECTIONS: usize = 1024;
@@ -232,6 +233,21 @@ impl Clients {
                     zero_copy: event.zero_copy,
                 },
                 None => Answer::Discarded,
+            };
+        }
+    }
+
+    pub fn forecast(&mut self, sent_ns: i64, event: &Forecast, ignore: bool) {
+        let feedback = event.feedback;
+        let surface = self.existing(event.connection, event.surface);
+        let mut waiting = surface.into_iter().flat_map(|it| &mut it.waiting);
+        if let Some(waiting) = waiting.rfind(|it| it.answer == Answer::Awaited { feedback }) {
+            waiting.answer = match known_ns(event.present_ns) {
+                Some(present_ns) if !ignore => Answer::Forecast {
+                    sent_ns,
+                    present_ns,
+                },
+                _ => Answer::NotAsked,
             };
         }
     }

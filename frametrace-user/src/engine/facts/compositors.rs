@@ -10,6 +10,10 @@ use crate::event::Task;
 const MAX_COMPOSITORS: usize = 64;
 /// Enough to reach back to the frame of a flip that is being settled, with dozens of clients.
 const MAX_CLOCKS: usize = 1024;
+/// COSMIC has one for each output.
+const MAX_COMPOSERS: usize = 16;
+/// For this many commits after a queued frame, the committer is not taken for the composer.
+const QUEUEING_COMMITS: u32 = 32;
 const CLOCK_LAG_NS: i64 = 2_000_000;
 
 /// Display servers, for when no client traffic gives them away. A sleeping one may be waiting for a
@@ -37,30 +41,58 @@ pub fn is_known_by_name(name: &str) -> bool {
     KNOWN_NAMES.contains(&name)
 }
 
+pub struct Composition {
+    pub composed_ns: i64,
+    /// Of the thread that composed.
+    pub clock: Option<ThreadClock>,
+    /// When that began, if it is the committer and does not serve clients.
+    pub threaded_start_ns: Option<i64>,
+}
+
 #[derive(Default)]
 pub struct Compositor {
     /// The thread that serves clients, each time it read from one or sent a callback, oldest first.
     clocks: VecDeque<ThreadClock>,
     /// When its last three committed frames were composed, newest first.
     compositions_ns: [i64; 3],
+    /// Threads that compose and commit and serve no client, each at its last commit, newest first.
+    composers: VecDeque<ThreadClock>,
+    queues_for: u32,
 }
 
 impl Compositor {
     /// Notes a KMS commit; `composer` is the thread that queued its frame, if another one commits it.
-    /// Returns when the frame was composed, and the clocks of the thread that serves clients.
-    pub fn submit(
-        &mut self,
-        work: &Work,
-        composer: Option<ThreadClock>,
-    ) -> (i64, Option<ThreadClock>) {
+    pub fn submit(&mut self, work: &Work, composer: Option<ThreadClock>) -> Composition {
         let composed_ns = composer.map_or(work.post_ns, |clock| clock.time_ns.min(work.post_ns));
         self.compositions_ns.rotate_right(1);
         self.compositions_ns[0] = composed_ns;
+        self.queues_for = match composer {
+            Some(_) => QUEUEING_COMMITS,
+            None => self.queues_for.saturating_sub(1),
+        };
         let last = self.last_clock();
+        let is_server = |own: &ThreadClock| last.is_some_and(|last| last.tid == own.tid);
         let own = work
             .clock
-            .filter(|own| last.is_some_and(|last| last.tid == own.tid));
-        (composed_ns, composer.or(own).or(last))
+            .filter(|own| is_server(own) || self.queues_for == 0);
+        let threaded = own.filter(|own| last.is_some() && !is_server(own));
+        Composition {
+            composed_ns,
+            clock: composer.or(own).or(last),
+            threaded_start_ns: threaded.map(|own| self.work_start_ns(own).min(composed_ns)),
+        }
+    }
+
+    /// When a thread that only composes began the work that ends with `clock`, had it not slept.
+    fn work_start_ns(&mut self, clock: ThreadClock) -> i64 {
+        let before = self.composers.iter().position(|it| it.tid == clock.tid);
+        let before = before.and_then(|position| self.composers.remove(position));
+        self.composers.truncate(MAX_COMPOSERS - 1);
+        self.composers.push_front(clock);
+        before.map_or(clock.time_ns, |before| {
+            let busy_ns = (clock.cpu_ns - before.cpu_ns) + (clock.runqueue_ns - before.runqueue_ns);
+            (clock.time_ns - busy_ns.max(0)).max(before.time_ns)
+        })
     }
 
     pub fn last_clock(&self) -> Option<ThreadClock> {
@@ -137,6 +169,14 @@ impl Compositors {
             .entry(task.pid)
             .or_default()
             .remember(ThreadClock::read(time_ns, task));
+    }
+
+    /// A thread that only composes may send callbacks too, as gamescope's does.
+    pub fn saw_callback(&mut self, time_ns: i64, task: &Task) {
+        let last = self.get(task.pid).and_then(Compositor::last_clock);
+        if last.is_none_or(|last| last.tid == task.tid) {
+            self.saw_serving(time_ns, task);
+        }
     }
 
     pub fn get(&self, pid: u32) -> Option<&Compositor> {

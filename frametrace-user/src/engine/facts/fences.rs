@@ -1,32 +1,29 @@
-//! The fences that frames wait for, and the GPU jobs behind them.
+//! The fences that frames wait for.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::processes::Processes;
-use super::records::{Job, LastFence, Work, known_ns, unsigned_ns};
+use super::records::{LastFence, ThreadClock, Work, known_ns};
+use super::rings::Rings;
+use crate::entry::detail::{PointSubmitted, Rendering};
 use crate::event::{GpuJob, PendingFence};
-use crate::model::{GpuWork, Process};
+use crate::model::GpuWork;
 
 /// Fences that frames have named; the oldest is forgotten.
 const MAX_AWAITED: usize = 4096;
 const MAX_FENCES_PER_FRAME: usize = 32;
 /// Signals kept because another CPU may report one just before the commit that names it.
 const MAX_RECENT_SIGNALS: usize = 32;
-const MAX_RINGS: usize = 64;
-const MAX_JOBS_PER_RING: usize = 256;
+/// KWin handles a frame again at each move of the cursor, for up to two refreshes.
+const MAX_RENDERINGS: usize = 128;
 
 struct Awaited {
     signalled_ns: Option<i64>,
     source: LastFence,
-}
-
-struct Run {
-    process: Option<Arc<Process>>,
-    start_ns: i64,
-    end_ns: i64,
+    /// If it stood for a timeline point with no work yet: the fences that the point then got.
+    parts: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -34,7 +31,9 @@ pub struct Fences {
     awaited: FxHashMap<u64, Awaited>,
     awaited_order: VecDeque<u64>,
     recent_signals: VecDeque<(u64, i64)>,
-    rings: FxHashMap<u32, VecDeque<Run>>,
+    /// The fences of frames that await their commit, by thread and time.
+    renderings: VecDeque<((u32, i64), Vec<u64>)>,
+    rings: Rings,
 }
 
 impl Fences {
@@ -69,6 +68,7 @@ impl Fences {
                     job: None,
                     is_guess,
                 },
+                parts: Vec::new(),
             };
             self.awaited.insert(pending.fence, awaited);
             self.awaited_order.push_back(pending.fence);
@@ -87,25 +87,74 @@ impl Fences {
         self.recent_signals.push_back((fence, time_ns));
     }
 
+    pub fn submit_point(
+        &mut self,
+        time_ns: i64,
+        point: &PointSubmitted,
+        processes: &mut Processes,
+    ) {
+        let parts = self.watch(&point.fences, false, processes);
+        if let Some(awaited) = self.awaited.get_mut(&point.fence) {
+            (awaited.signalled_ns, awaited.parts) = (Some(time_ns), parts);
+            awaited.source.owner = processes.get(point.pid);
+        }
+    }
+
+    pub fn note_rendering(
+        &mut self,
+        time_ns: i64,
+        rendering: &Rendering,
+        processes: &mut Processes,
+    ) {
+        if self.renderings.len() >= MAX_RENDERINGS {
+            self.renderings.pop_front();
+        }
+        let fences = self.watch(&rendering.fences, rendering.fences_inferred, processes);
+        self.renderings
+            .push_back(((rendering.tid, time_ns), fences));
+    }
+
+    /// The GPU work that `composer` left running, if it ended before the frame's `commit`.
+    pub fn rendering(&self, composer: ThreadClock, commit: &Work) -> Option<Box<Work>> {
+        let mut renderings = self.renderings.iter().rev();
+        let (_, fences) = renderings.find(|(key, _)| *key == (composer.tid, composer.time_ns))?;
+        self.ready_ns(fences)
+            .filter(|&ready_ns| ready_ns <= commit.post_ns)?;
+        let mut work = Work {
+            post_ns: composer.time_ns,
+            ready_ns: composer.time_ns,
+            clock: Some(composer),
+            ..commit.clone()
+        };
+        self.resolve(fences, commit.post_ns, &mut work);
+        work.fence.is_some().then(|| Box::new(work))
+    }
+
+    fn with_parts(&self, fences: &[u64]) -> impl Iterator<Item = &Awaited> {
+        let known = |fence: &u64| self.awaited.get(fence);
+        fences.iter().filter_map(known).flat_map(move |awaited| {
+            std::iter::once(awaited).chain(awaited.parts.iter().filter_map(known))
+        })
+    }
+
     /// The first of these fences that has not been seen to signal.
     pub fn pending(&self, fences: &[u64]) -> Option<&LastFence> {
-        let mut awaited = fences.iter().filter_map(|fence| self.awaited.get(fence));
-        awaited
+        self.with_parts(fences)
             .find(|awaited| awaited.signalled_ns.is_none())
             .map(|awaited| &awaited.source)
     }
 
     /// When the last of these fences signalled, if all have.
     pub fn ready_ns(&self, fences: &[u64]) -> Option<i64> {
-        let mut awaited = fences.iter().filter_map(|fence| self.awaited.get(fence));
-        awaited.try_fold(0, |latest_ns: i64, awaited| {
-            Some(latest_ns.max(awaited.signalled_ns?))
-        })
+        self.with_parts(fences)
+            .try_fold(0, |latest_ns: i64, awaited| {
+                Some(latest_ns.max(awaited.signalled_ns?))
+            })
     }
 
     /// Tells `work` which fence it waited for last. One never seen to signal did by `latest_ns`.
     pub fn resolve(&self, fences: &[u64], latest_ns: i64, work: &mut Work) {
-        for awaited in fences.iter().filter_map(|fence| self.awaited.get(fence)) {
+        for awaited in self.with_parts(fences) {
             let signalled_ns = awaited
                 .signalled_ns
                 .map_or(latest_ns, |ns| ns.min(latest_ns));
@@ -117,64 +166,12 @@ impl Fences {
     }
 
     pub fn finish_job(&mut self, end_ns: i64, job: &GpuJob, processes: &mut Processes) -> GpuWork {
-        if self.rings.len() >= MAX_RINGS && !self.rings.contains_key(&job.ring) {
-            self.rings.clear();
-        }
-        let runs = self.rings.entry(job.ring).or_default();
+        let awaited = self.awaited.get_mut(&job.fence);
         let process = processes.get(job.pid);
-        let run_ns = known_ns(job.run_ns)
-            .or(known_ns(job.queued_ns))
-            .unwrap_or(end_ns);
-        let queued_ns = known_ns(job.queued_ns).unwrap_or(run_ns).min(end_ns);
-        // The scheduler hands the hardware several jobs at once, and they still run in turn.
-        let ring_free_ns = runs.back().map_or(0, |run| run.end_ns);
-        let start_ns = run_ns.max(ring_free_ns).clamp(queued_ns, end_ns);
-        if let Some(awaited) = self.awaited.get_mut(&job.fence) {
-            let blocker = longest_blocker(runs, job.pid, queued_ns);
-            awaited.source.job = Some(Job { start_ns, blocker });
+        let (work, wait) = self.rings.finish(end_ns, job, process, awaited.is_some());
+        if let Some(awaited) = awaited {
+            awaited.source.job = Some(wait);
         }
-        if runs.len() >= MAX_JOBS_PER_RING {
-            runs.pop_front();
-        }
-        runs.push_back(Run {
-            process: process.clone(),
-            start_ns,
-            end_ns,
-        });
-        GpuWork {
-            process,
-            ring: job.ring,
-            queued_ns: unsigned_ns(queued_ns),
-            start_ns: unsigned_ns(start_ns),
-            end_ns: unsigned_ns(end_ns),
-        }
+        work
     }
-}
-
-/// The process other than `own_pid` that has had the ring for longest since `queued_ns`.
-fn longest_blocker(
-    runs: &VecDeque<Run>,
-    own_pid: u32,
-    queued_ns: i64,
-) -> Option<(Arc<Process>, i64)> {
-    let mut blockers: Vec<(&Arc<Process>, i64)> = Vec::new();
-    for run in runs.iter().rev().take_while(|run| run.end_ns > queued_ns) {
-        let Some(process) = run
-            .process
-            .as_ref()
-            .filter(|process| process.pid != own_pid)
-        else {
-            continue;
-        };
-        let overlap_ns = run.end_ns - run.start_ns.max(queued_ns);
-        match blockers
-            .iter_mut()
-            .find(|(blocker, _)| blocker.key == process.key)
-        {
-            Some((_, total_ns)) => *total_ns = total_ns.saturating_add(overlap_ns),
-            None => blockers.push((process, overlap_ns)),
-        }
-    }
-    let longest = blockers.into_iter().max_by_key(|&(_, total_ns)| total_ns);
-    longest.map(|(process, total_ns)| (process.clone(), total_ns))
 }

@@ -170,9 +170,14 @@ impl Kms {
                 .process
                 .as_ref()
                 .is_some_and(|process| is_known_by_name(&process.name));
-        let (composed_ns, main_clock) = serving.unwrap_or((post_ns, work.clock));
+        let (composed_ns, main_clock) = serving
+            .as_ref()
+            .map_or((post_ns, work.clock), |it| (it.composed_ns, it.clock));
+        let threaded_start_ns = serving.as_ref().and_then(|it| it.threaded_start_ns);
         let period_ns = output.display.info.period_ns.map_or(0, signed_ns);
         let commit = KmsCommit {
+            rendering: composer.and_then(|composer| fences.rendering(composer, &work)),
+            is_threaded: threaded_start_ns.is_some(),
             work,
             accepted_ns: time_ns,
             started_ns: None,
@@ -185,7 +190,7 @@ impl Kms {
             clients_unseen,
             main_clock,
             main_clocks_around: [None; 2],
-            latch_ns: composed_ns,
+            latch_ns: threaded_start_ns.unwrap_or(composed_ns),
             composed_ns,
             tearing: event.tearing,
             cursor_only: event.cursor_only,

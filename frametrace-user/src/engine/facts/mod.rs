@@ -9,6 +9,7 @@ pub mod journals;
 mod kms;
 pub mod processes;
 pub mod records;
+mod rings;
 pub mod surface;
 mod unread;
 mod vsync;
@@ -24,7 +25,7 @@ use self::records::{Presentation, known_ns, signed_ns, unsigned_ns};
 use self::unread::Unread;
 use super::link::Linker;
 use super::tuning::{FEEDBACK_NS, SETTLE_NS};
-use crate::entry::detail::QueuedCommit;
+use crate::entry::detail::{Forecast, PointSubmitted, QueuedCommit, Rendering};
 use crate::event::{self, Attach, Kind, ThreadState, Trouble};
 use crate::model::{FenceWork, Finding};
 
@@ -97,7 +98,7 @@ impl Facts {
             }
             Kind::FrameCallback(callback) => {
                 let task = callback.task.unwrap_or_default();
-                self.compositors.saw_serving(time_ns, &task);
+                self.compositors.saw_callback(time_ns, &task);
                 self.unread.end(task.pid, time_ns, sink);
                 let display = self.kms.last_active_display();
                 self.clients
@@ -171,6 +172,21 @@ impl Facts {
             .announce_queued(commit.connection, commit.surface);
     }
 
+    pub fn submit_point(&mut self, time_ns: i64, point: &PointSubmitted) {
+        self.fences
+            .submit_point(time_ns, point, &mut self.processes);
+    }
+
+    pub fn note_rendering(&mut self, time_ns: i64, rendering: &Rendering) {
+        self.fences
+            .note_rendering(time_ns, rendering, &mut self.processes);
+    }
+
+    pub fn forecast(&mut self, time_ns: i64, forecast: &Forecast) {
+        self.clients
+            .forecast(time_ns, forecast, self.ignore_feedback);
+    }
+
     /// Does what the passing of time calls for, such as reporting a stall.
     pub fn advance(&mut self, now_ns: i64, sink: &mut dyn FnMut(&Finding)) {
         self.kms.check_stalls(now_ns, &self.fences, sink);
@@ -225,6 +241,7 @@ impl Facts {
                 compositors: &self.compositors,
                 fences,
                 ignore_feedback,
+                is_nested: false,
             })
         });
         let answers_request = linker
@@ -252,8 +269,10 @@ impl Facts {
                 .as_ref()
                 .and_then(|process| self.compositors.get(process.pid))
         {
-            commit.latch_ns =
-                compositor.composition_start_ns(commit.composed_ns, commit.main_clock);
+            if !commit.is_threaded {
+                commit.latch_ns =
+                    compositor.composition_start_ns(commit.composed_ns, commit.main_clock);
+            }
             commit.main_clocks_around = compositor.clocks_around(commit.accepted_ns);
         }
         Some(flip)

@@ -86,6 +86,8 @@ pub struct Job {
     pub start_ns: i64,
     /// The other process that ran longest while this job was queued, and for how long.
     pub blocker: Option<(Arc<Process>, i64)>,
+    /// That ran on another ring of the device, which may have had an engine to spare.
+    pub is_blocker_inferred: bool,
 }
 
 /// An accepted KMS commit.
@@ -100,14 +102,18 @@ pub struct KmsCommit {
     pub role: Role,
     /// A compositor whose clients are out of sight: it may sleep because one of them is late.
     pub clients_unseen: bool,
-    /// The clocks of the thread that serves clients, which need not be the one that commits.
+    /// The clocks of the thread that composes, which need not be the one that commits.
     pub main_clock: Option<ThreadClock>,
-    /// The same thread when it was last heard from before the commit, and first after it.
+    /// The thread that serves clients, when last heard from before the commit and first after it.
     pub main_clocks_around: [Option<ThreadClock>; 2],
     /// When composition began, as far as can be told.
     pub latch_ns: i64,
     /// When it ended: at the commit, unless the frame was queued for another thread to commit.
     pub composed_ns: i64,
+    /// The GPU work of composition, from `composed_ns`, if the commit waited for it.
+    pub rendering: Option<Box<Work>>,
+    /// The committer composed it, while another thread went on serving clients.
+    pub is_threaded: bool,
     pub tearing: bool,
     pub cursor_only: bool,
     pub scanout_pid: Option<u32>,
@@ -151,6 +157,8 @@ pub struct SurfaceFrame {
     pub is_partial: bool,
     pub late_acquire: bool,
     pub direct_scanout: bool,
+    /// The post of a nested compositor that took it to the one on the display.
+    pub carrier: Option<Box<Post>>,
 }
 
 impl SurfaceFrame {

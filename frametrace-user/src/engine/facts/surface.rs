@@ -13,8 +13,18 @@ const MAX_VOTES: u32 = 4;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Answer {
     NotAsked,
-    Awaited { feedback: u32 },
-    Presented { present_ns: i64, zero_copy: bool },
+    Awaited {
+        feedback: u32,
+    },
+    Presented {
+        present_ns: i64,
+        zero_copy: bool,
+    },
+    /// It was taken for a frame that aims for this vblank.
+    Forecast {
+        sent_ns: i64,
+        present_ns: i64,
+    },
     Discarded,
 }
 

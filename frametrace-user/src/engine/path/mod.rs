@@ -54,26 +54,34 @@ pub struct Mark {
     pub post_ns: Option<i64>,
     pub latch_ns: Option<i64>,
     /// By [`Hand`].
-    clocks: [Option<ThreadClock>; 4],
+    clocks: [Option<ThreadClock>; 5],
 }
 
 /// The threads through which a frame passes.
 #[derive(Clone, Copy)]
 pub enum Hand {
     Poster,
-    /// The one that serves clients, up to the end of composition.
+    /// The one that composes, up to the end of composition.
     Composer,
     Committer,
     /// The one that serves clients, up to the commit: a queued frame may wait for it too.
     Server,
+    /// The one with which a nested compositor posts.
+    Carrier,
 }
 
 impl Hand {
-    const ALL: [Hand; 4] = [Hand::Poster, Hand::Composer, Hand::Committer, Hand::Server];
+    const ALL: [Hand; 5] = [
+        Hand::Poster,
+        Hand::Composer,
+        Hand::Committer,
+        Hand::Server,
+        Hand::Carrier,
+    ];
 }
 
 impl Mark {
-    pub fn new(flip: &Presentation, work: Option<&Work>) -> Self {
+    pub fn new(flip: &Presentation, work: Option<&Work>, surface: Option<&SurfaceFrame>) -> Self {
         let commit = flip.commit.as_deref();
         Self {
             epoch: flip.epoch,
@@ -87,6 +95,7 @@ impl Mark {
                 commit.and_then(|commit| commit.main_clock),
                 commit.and_then(|commit| commit.work.clock),
                 commit.and_then(|commit| commit.main_clocks_around[0]),
+                surface.and_then(|surface| surface.carrier.as_ref()?.work.clock),
             ],
         }
     }
@@ -104,6 +113,16 @@ pub struct Path<'a> {
 impl<'a> Path<'a> {
     pub fn offer(&self) -> Option<&'a Post> {
         self.surface.map(SurfaceFrame::first_offer)
+    }
+
+    pub fn carrier(&self) -> Option<&'a Post> {
+        self.surface?.carrier.as_deref()
+    }
+
+    /// How long the compositor waited for its own GPU work before it committed.
+    pub fn rendering_ns(&self) -> i64 {
+        let rendering = self.commit.rendering.as_ref();
+        rendering.map_or(0, |work| work.ready_ns - work.post_ns)
     }
 
     /// The producer's part.
@@ -202,6 +221,8 @@ impl<'a> Path<'a> {
             .fence
             .as_ref()
             .map_or(self.end_ns(Step::Pickup), |_| work.ready_ns);
+        let rendering = self.commit.rendering.as_ref();
+        let done_ns = rendering.map_or(done_ns, |work| work.ready_ns);
         self.commit.latch_ns < passed_ns && done_ns > passed_ns
     }
 
@@ -212,6 +233,7 @@ impl<'a> Path<'a> {
             Hand::Composer => self.commit.main_clock,
             Hand::Committer => self.commit.work.clock,
             Hand::Server => after.or(before),
+            Hand::Carrier => self.carrier()?.work.clock,
         }
     }
 

@@ -16,10 +16,11 @@ pub struct Usual {
     pub unread: Recent,
     pub unused: Recent,
     pub submit: Recent,
+    pub rendering: Recent,
     /// A surface's latch point, as of its last punctual frame.
     pub latch_offset_ns: Option<i64>,
     /// By [`Hand`]: running, runnable and asleep.
-    spent: [[Recent; 3]; 4],
+    spent: [[Recent; 3]; 5],
 }
 
 impl Usual {
@@ -28,6 +29,7 @@ impl Usual {
         self.post_offset.push(path.work().post_ns - present_ns);
         let submit_ns = path.segment(Step::Submit).duration_ns();
         self.submit.push(submit_ns);
+        self.rendering.push(path.rendering_ns());
         if let Some(offer) = path.offer() {
             if offer.gate_ns.is_some() {
                 self.cue.push(path.segment(Step::Cue).duration_ns());
@@ -40,7 +42,9 @@ impl Usual {
         }
         let hands = match path.surface {
             None => &Hand::ALL[1..2],
-            Some(_) if submit_ns > 0 => &Hand::ALL,
+            Some(_) if submit_ns > 0 || path.commit.is_threaded || path.carrier().is_some() => {
+                &Hand::ALL
+            }
             Some(_) => &Hand::ALL[..2],
         };
         for &hand in hands {

@@ -1,12 +1,17 @@
 //! Turns the probes' records into events.
 
-use frametrace_ebpf::record::{self, Header, Record, commit_flag, display_flag};
+use frametrace_ebpf::record::{Header, Record, commit_flag, display_flag};
 use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
 
 use super::cgroup;
 use crate::entry::{Entry, detail};
 use crate::event::{self, Kind, ThreadState, Trouble};
+
+mod record {
+    pub use frametrace_ebpf::record::*;
+    pub use frametrace_ebpf::sync::{Forecast, PointSubmitted, Rendering};
+}
 
 /// Past this many, processes are forgotten, and so described again.
 const MAX_KNOWN_PROCESSES: usize = 4096;
@@ -135,6 +140,22 @@ impl Decoder {
             QueuedCommit(it) => {
                 let queued = detail::QueuedCommit { connection, surface: it.surface };
                 events.push(Entry::detail(time_ns, detail::Kind::QueuedCommit(queued)));
+                return None;
+            },
+            PointSubmitted(it) => {
+                let point = detail::PointSubmitted { fence: it.fence, pid, fences: fences(rest) };
+                events.push(Entry::detail(time_ns, detail::Kind::PointSubmitted(point)));
+                return None;
+            },
+            Rendering(it) => {
+                let fences_inferred = it.fences_inferred != 0;
+                let rendering = detail::Rendering { tid: it.task.tid, fences: fences(rest), fences_inferred };
+                events.push(Entry::detail(time_ns, detail::Kind::Rendering(rendering)));
+                return None;
+            },
+            Forecast(record::Forecast { present_ns, surface, feedback }) => {
+                let forecast = detail::Forecast { connection, surface, feedback, present_ns };
+                events.push(Entry::detail(time_ns, detail::Kind::Forecast(forecast)));
                 return None;
             },
             Subsurface(it) => Kind::Subsurface(event::Subsurface {

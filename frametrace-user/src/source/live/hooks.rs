@@ -191,6 +191,22 @@ pub const CLIENTS: Group = Group {
     ],
 };
 
+pub const TIMELINES: Group = Group {
+    shows: "explicit sync's fences that are submitted after their commit",
+    need: Some(Need::Clients),
+    hooks: &[hook(Kprobe, "point_added", &["drm_syncobj_add_point"])],
+};
+
+pub const OLDER_TIMELINES: Group = Group {
+    shows: "explicit sync's timelines that are older than the trace",
+    need: Some(Need::Clients),
+    hooks: &[hook(
+        Kprobe,
+        "point_awaited",
+        &["drm_syncobj_eventfd_ioctl"],
+    )],
+};
+
 pub const THREADS: Group = Group {
     shows: "what threads wait for, so no root causes, and more pauses",
     need: Some(Need::Core),

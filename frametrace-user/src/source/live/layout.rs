@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use frametrace_ebpf::journal::{self, Field};
 use frametrace_ebpf::layout::{FIELD_COUNT, LOOKUPS, Lookup, MISSING, Need};
-use frametrace_ebpf::stacks;
+use frametrace_ebpf::{stacks, sync};
 
 use super::btf::{Btf, Definitions, MAX_BYTES};
 use super::hooks;
@@ -21,6 +21,7 @@ pub struct Layout {
     pub values: [u32; FIELD_COUNT],
     pub journal: JournalLayout,
     pub stacks: [u32; stacks::LOOKUPS.len()],
+    pub sync: [u32; sync::LOOKUPS.len()],
     /// The functions that fentry attaches to, with their BTF ids, lowest first.
     pub entry_ids: Vec<(&'static str, u32)>,
 }
@@ -33,6 +34,7 @@ impl Layout {
             preempt_count_distance: None,
         },
         stacks: [MISSING; stacks::LOOKUPS.len()],
+        sync: [MISSING; sync::LOOKUPS.len()],
         entry_ids: Vec::new(),
     };
 
@@ -90,6 +92,7 @@ impl Layout {
         Layout {
             values: std::array::from_fn(|field| answer(&LOOKUPS[field].1)),
             stacks: stacks::LOOKUPS.each_ref().map(&mut answer),
+            sync: sync::LOOKUPS.each_ref().map(&mut answer),
             journal: JournalLayout {
                 values: journal::LOOKUPS.each_ref().map(&mut answer),
                 preempt_count_distance: files

@@ -62,6 +62,7 @@ impl Loader {
             .override_global("JOURNAL_LAYOUT", &journal.values[..], true)
             .override_global("PREEMPT_COUNT_DISTANCE", &preempt_count_distance, true)
             .override_global("STACK_LAYOUT", &settings.layout.stacks[..], true)
+            .override_global("SYNC_LAYOUT", &settings.layout.sync[..], true)
             .override_global("FEATURES", &settings.features, true)
             .override_global("POSSIBLE_CPUS", &cpus, true)
             .override_global("AYA_LOG_LEVEL", &log_level, true)

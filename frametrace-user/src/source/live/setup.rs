@@ -117,6 +117,13 @@ impl Setup {
         self.coverage.gpu_scheduler =
             has_scheduler && self.coverage.fences && self.add(&hooks::SCHEDULER);
         self.coverage.clients = !args.no_clients && self.add(&hooks::CLIENTS);
+        // Before Linux 6.6 there is no such wait, and no compositor offers explicit sync.
+        if self.coverage.clients
+            && self.add(&hooks::TIMELINES)
+            && let Err(error) = self.loader.attach(&hooks::OLDER_TIMELINES)
+        {
+            log::debug!("{error:#}");
+        }
         self.coverage.input = !args.no_input && self.add(&hooks::INPUT);
         self.coverage.key_timing = self.coverage.input && args.key_timing;
     }
