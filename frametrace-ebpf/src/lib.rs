@@ -1,5 +1,5 @@
 //! What the probes and userspace share: the records in the ring buffer, the kernel's layout, and
-//! the Wayland parser, which runs in the kernel and is tested outside it.
+//! the Wayland and X11 parsers, which run in the kernel and are tested outside it.
 #![no_std]
 #![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch))]
 
@@ -17,3 +17,5 @@ pub mod sync;
 #[doc(hidden)]
 pub mod verifier;
 pub mod wayland;
+#[doc(hidden)]
+pub mod x11;

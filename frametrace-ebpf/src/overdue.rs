@@ -42,6 +42,8 @@ pub struct Poster {
     due_ns: u64,
     interval_ns: u64,
     jitter_ns: u64,
+    /// The sum of the latest gaps, while each is too short to be a frame's.
+    burst_ns: u64,
     streak: u32,
     usual_site_count: u32,
     new_site_count: u32,
@@ -209,7 +211,15 @@ impl Poster {
 
     #[inline(always)]
     fn learn(&mut self, now_ns: u64) {
-        let gap_ns = now_ns.wrapping_sub(self.posted_ns);
+        let mut gap_ns = now_ns.wrapping_sub(self.posted_ns);
+        // A game that posts thousands of frames a second is watched as if it followed a display.
+        let burst_ns = core::mem::take(&mut self.burst_ns);
+        if gap_ns < SAME_FRAME_NS {
+            match burst_ns + gap_ns {
+                sum_ns @ ..FIRST_INTERVAL_NS => self.burst_ns = sum_ns,
+                sum_ns => gap_ns = sum_ns,
+            }
+        }
         if gap_ns > MAX_INTERVAL_NS {
             self.streak /= 2;
         } else if gap_ns >= SAME_FRAME_NS {

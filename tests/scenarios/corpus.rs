@@ -21,8 +21,10 @@ mod verdicts {
 }
 
 use frametrace::model::Evidence;
+use frametrace_tests::truth::Stalls;
 use kept as runs;
-use support::Recording;
+use support::score::Expectation;
+use support::{Recording, assert_says};
 use xtask::corpus;
 use xtask::lab::{Kernel, Output};
 
@@ -53,4 +55,19 @@ fn an_old_recordings_short_pauses_are_at_worst_guesses_that_a_flag_settles() {
     assert!(hitches.len() <= 20);
     assert!(hitches.iter().all(|it| it.evidence == Evidence::Inferred));
     assert_eq!(recording.report(&["--idle-gap", "70ms"]).hitches, []);
+}
+
+#[test]
+fn in_an_old_recording_xwayland_stands_for_its_app() {
+    let run = Output::kept(corpus::folder().join("772fdef/xwayland-6.12"));
+    let stalls = Stalls {
+        pid: run.json("xwayland.pid").unwrap(),
+        ..run.json("gears.json").unwrap()
+    };
+    let recording = Recording::new(run, Kernel::V6_12, "gears");
+    let hitches = recording.report(&[]).hitches;
+    Expectation::stalls(&stalls, &[])
+        .compare(&hitches)
+        .assert_exact(4);
+    assert_says(&recording.text(&[]), "X11");
 }

@@ -55,7 +55,7 @@ fn run() -> Output {
 }
 
 /// The ring's records, without the ring's own headers.
-fn records(ring: &[u8]) -> Vec<&[u8]> {
+pub fn records(ring: &[u8]) -> Vec<&[u8]> {
     let (mut records, mut rest) = (Vec::new(), ring);
     while let Some((header, body)) = rest.split_first_chunk::<8>() {
         let length = u32::from_ne_bytes(*header.first_chunk().unwrap()) as usize;

@@ -12,3 +12,4 @@ pub mod player;
 pub mod scrolled;
 pub mod truth;
 pub mod wayland;
+pub mod x11;

@@ -157,6 +157,29 @@ start_kwin() {
     start_session kwin_wayland --drm --no-lockscreen --no-global-shortcuts "$@"
 }
 
+# Needs the folder of lab::xorg. With no GPU it copies frames, and never flips.
+start_xorg() {
+    start_udev
+    cp -rn /lab/xorg/. /usr/lib/
+    cat >/tmp/xorg.conf <<END
+Section "Device"
+    Identifier "card"
+    Driver "modesetting"
+    Option "AccelMethod" "none"
+EndSection
+Section "Monitor"
+    Identifier "Virtual-1"
+    Option "PreferredMode" "640x480"
+EndSection
+END
+    /usr/lib/xorg/Xorg :7 -config /tmp/xorg.conf -noreset -extension GLX >>/out/xorg.log 2>&1 &
+    COMPOSITOR_PID=$!
+    disown
+    export DISPLAY=:7
+    wait_until test -S /tmp/.X11-unix/X7
+    x11-client --name warm-up frames=30
+}
+
 stop_compositor() {
     kill "$COMPOSITOR_PID"
     wait_until test ! -e "/proc/$COMPOSITOR_PID/fd/0"

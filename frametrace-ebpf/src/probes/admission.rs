@@ -1,4 +1,4 @@
-//! Which unix sockets are Wayland connections. The rest are dismissed by one comparison.
+//! Which unix sockets are Wayland or X11 connections. The rest are dismissed by one comparison.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
@@ -6,15 +6,17 @@ use aya_ebpf::maps::{Array, HashMap};
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{ClientTrouble, SurfaceGone};
 use frametrace_ebpf::wayland::Connection;
+use frametrace_ebpf::x11::CONNECTION_FLAG;
 
 use crate::kernel::{
     Address, Serial, current_ids, follow, next_serial, now_ns, offset, read, read_at, value,
 };
 use crate::ring;
 use crate::tasks::{self, Caller};
+use crate::x11;
 
 const MAX_CONNECTIONS: u32 = 256;
-const MAX_CONNECTIONS_PER_PROCESS: u32 = 64;
+pub const MAX_CONNECTIONS_PER_PROCESS: u32 = 64;
 const DISMISSED_BITS: u32 = 12;
 const AF_UNIX: u16 = 1;
 const SOCK_STREAM: u16 = 1;
@@ -101,14 +103,24 @@ pub fn note_reader(client: &mut Client, pid: u32) {
     }
 }
 
-/// Judges a socket, neither dismissed nor followed, that the current task is writing to.
-#[inline(never)]
-pub fn consider(socket: Address) {
+/// Judges a socket that the current task is writing to, and that is neither dismissed nor a
+/// Wayland connection. Returns whether it is an X11 connection that was followed before.
+#[inline(always)]
+pub fn consider(socket: Address) -> bool {
     // Other families come this way too, and nothing would say when their address is reused.
     if read::<u16>(socket, Field::SocketFamily) != AF_UNIX {
-        return;
+        return false;
     }
     let peer = follow(socket, Field::UnixPeer);
+    let is_x11 = x11::is_followed(socket, peer);
+    if !is_x11 {
+        admit_or_dismiss(socket, peer);
+    }
+    is_x11
+}
+
+#[inline(never)]
+fn admit_or_dismiss(socket: Address, peer: Address) {
     if read::<u16>(socket, Field::SocketType) != SOCK_STREAM || peer == 0 {
         return dismiss(socket);
     }
@@ -120,7 +132,15 @@ pub fn consider(socket: Address) {
     } else {
         follow(peer, Field::UnixAddress)
     };
-    let is_named = address != 0 && is_wayland_address(address);
+    let name = name_of(address);
+    if name == Name::X11 {
+        // The client's first write begins it. On a new connection, that is the greeting.
+        return match !is_server && x11::admit(socket) {
+            true => reconsider(peer),
+            false => dismiss(socket),
+        };
+    }
+    let is_named = name == Name::Wayland;
     // The credentials are those of the other end or, for a socket pair, of its maker.
     let other = follow(socket, Field::SocketPeerPid);
     let other_pid: u32 = read(other, Field::PidNumber);
@@ -157,9 +177,16 @@ pub fn consider(socket: Address) {
     }
 }
 
-/// Whether the path holds `wayland-` or `gamescope-`.
+#[derive(PartialEq)]
+enum Name {
+    Wayland,
+    X11,
+    Other,
+}
+
+/// By whether the path holds `wayland-`, `gamescope-` or the end of `.X11-unix/X`. No address has no length.
 #[inline(never)]
-fn is_wayland_address(address: Address) -> bool {
+fn name_of(address: Address) -> Name {
     let length = read::<u32>(address, Field::UnixAddressLength).min(MAX_ADDRESS_BYTES);
     let name = address + offset(Field::UnixAddressName);
     // From the end, where it usually is, and one byte at a time, so as to stay inside the name.
@@ -169,12 +196,30 @@ fn is_wayland_address(address: Address) -> bool {
             break;
         }
         recent = recent << 8 | u64::from(read_at::<u8>(name + u64::from(length - back)));
-        if recent == u64::from_le_bytes(*b"wayland-") || recent == u64::from_le_bytes(*b"mescope-")
-        {
-            return true;
+        if recent == u64::from_le_bytes(*b"wayland-") || recent == u64::from_le_bytes(*b"mescope-") {
+            return Name::Wayland;
+        }
+        if recent == u64::from_le_bytes(*b"1-unix/X") {
+            return Name::X11;
         }
     }
-    false
+    Name::Other
+}
+
+#[inline(always)]
+pub fn next_connection() -> u32 {
+    next_serial(Serial::Connection) as u32 & !CONNECTION_FLAG
+}
+
+#[inline(always)]
+pub fn report_full_table(connection: u32, pid: u32) {
+    let trouble = ClientTrouble {
+        pid,
+        unreadable: 0,
+        flood: 0,
+        table_full: 1,
+    };
+    ring::send(now_ns(), connection, trouble);
 }
 
 #[inline(always)]
@@ -182,22 +227,13 @@ fn admit(socket: Address, pid: u32, is_named: bool) -> bool {
     let (Some(process), Some(new)) = (tasks::process(pid), NEW_CLIENT.get(0)) else {
         return false;
     };
-    let id = next_serial(Serial::Connection) as u32;
+    let id = next_connection();
     let is_added = process.connections < MAX_CONNECTIONS_PER_PROCESS
         && CLIENTS.insert(socket, new, BPF_NOEXIST.into()).is_ok();
     // The other end may have added it at the same moment.
     let Some(client) = client(socket) else {
         if is_named {
-            ring::send(
-                now_ns(),
-                id,
-                ClientTrouble {
-                    pid,
-                    unreadable: 0,
-                    flood: 0,
-                    table_full: 1,
-                },
-            );
+            report_full_table(id, pid);
         }
         return false;
     };

@@ -10,6 +10,7 @@
 mod admission;
 mod commits;
 mod composers;
+mod cursor;
 mod displays;
 mod fences;
 mod flips;
@@ -25,6 +26,7 @@ mod stacks;
 mod table;
 mod syncobj;
 mod tasks;
+mod x11;
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "license")]

@@ -14,14 +14,16 @@ use frametrace_ebpf::wayland::{
 };
 
 use crate::admission::{self, Client};
+use crate::cursor::Cursor;
 use crate::kernel::{
-    Address, Excerpt, argument, current_ids, follow, has_feature, has_field, layout, now_ns,
-    offset, read, read_at, read_user, repeat, untyped, value,
+    Address, argument, current_ids, follow, has_feature, now_ns, offset, read, read_at, repeat,
+    untyped, value,
 };
 use crate::ring::{self, WithFences};
 use crate::stacks;
 use crate::syncobj::{self, Imports};
 use crate::tasks::{self, Caller};
+use crate::x11;
 
 /// More than the smallest messages, and the segments, that one packet can hold.
 const MAX_STEPS: u32 = 16_384;
@@ -38,12 +40,7 @@ struct Packet {
     time_ns: u64,
     address: Address,
     client_socket: Address,
-    /// The next `struct iovec`.
-    vector: Address,
-    /// What is left of the current segment of the writer's memory.
-    segment: u64,
-    segment_left: u64,
-    left: u64,
+    cursor: Cursor,
     connection: u32,
     files_seen: u32,
     has_commit: u32,
@@ -122,6 +119,9 @@ fn socket_freed_kprobe(context: ProbeContext) -> u32 {
 
 #[inline(always)]
 fn free(socket: Address) {
+    if !admission::is_dismissed(socket) {
+        x11::release(socket);
+    }
     admission::reconsider(socket);
     admission::release(socket);
 }
@@ -134,7 +134,9 @@ fn write(address: Address, iterator: Address, length: u32) {
     }
     let mut found = find_client(socket);
     if found.is_none() {
-        admission::consider(socket);
+        if admission::consider(socket) {
+            return x11::write(socket, address, iterator, length);
+        }
         found = find_client(socket);
     }
     let (Some((client, client_socket)), Some(scratch)) =
@@ -211,11 +213,7 @@ fn receive(packet: Address, skip: u32, length: u32) {
         if client.unread_commit != packet {
             return;
         }
-        let taken: u32 = read(
-            packet + offset(Field::PacketScratch),
-            Field::UnixPacketConsumed,
-        );
-        if taken + skip + length >= read(packet, Field::PacketLength) {
+        if ends_packet(packet, skip, length) {
             client.unread_commit = 0;
             let now_ns = now_ns();
             let task = tasks::current(Caller::SocketRead, now_ns);
@@ -235,7 +233,18 @@ fn receive(packet: Address, skip: u32, length: u32) {
         if has_input {
             ring::send(now_ns, client.id, record::InputRead { task });
         }
+    } else {
+        x11::receive(writer, packet, skip, length);
     }
+}
+
+#[inline(always)]
+pub fn ends_packet(packet: Address, skip: u32, length: u32) -> bool {
+    let taken: u32 = read(
+        packet + offset(Field::PacketScratch),
+        Field::UnixPacketConsumed,
+    );
+    taken + skip + length >= read(packet, Field::PacketLength)
 }
 
 impl Packet {
@@ -246,34 +255,7 @@ impl Packet {
         (self.task.tid, self.files_seen) = (0, 0);
         (self.has_commit, self.buffers_posted) = (0, 0);
         self.imports.clear();
-        self.left = length.into();
-        let iterator = Excerpt::<5>::of(iterator, 0);
-        let kind = u64::from(iterator.read::<u8>(Field::IteratorType));
-        let done: u64 = iterator.read(Field::IteratorOffset);
-        if kind == layout(Field::IteratorTypeVector) {
-            self.vector = iterator.read(Field::IteratorVector);
-            self.next_segment();
-            self.segment_left -= done;
-        } else if has_field(Field::IteratorBuffer) && kind == layout(Field::IteratorTypeBuffer) {
-            (self.segment, self.segment_left) = (iterator.read(Field::IteratorBuffer), self.left);
-        } else {
-            return false;
-        }
-        self.segment += done;
-        true
-    }
-
-    #[inline(always)]
-    fn next_segment(&mut self) {
-        [self.segment, self.segment_left] = read_at(self.vector);
-        self.vector += size_of::<[u64; 2]>() as u64;
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, count: u64) {
-        self.segment += count;
-        self.segment_left -= count;
-        self.left -= count;
+        self.cursor.begin(iterator, length)
     }
 
     #[inline(never)]
@@ -319,25 +301,7 @@ impl Write for Packet {
 
     #[inline(always)]
     fn read(&mut self, skip: &mut u32, into: &mut [u8; CHUNK_BYTES]) -> Chunk {
-        if self.left == 0 {
-            return Chunk::End;
-        }
-        if self.segment_left == 0 {
-            self.next_segment();
-        }
-        let available = self.segment_left.min(self.left);
-        if *skip != 0 {
-            let skipped = available.min((*skip).into());
-            *skip -= skipped as u32;
-            self.advance(skipped);
-            return Chunk::Copied(0);
-        }
-        let count = available.min(CHUNK_BYTES as u64);
-        if !read_user(self.segment, count, into) {
-            return Chunk::Unreadable;
-        }
-        self.advance(count);
-        Chunk::Copied(count as u32)
+        self.cursor.read(skip, CHUNK_BYTES as u32, into)
     }
 
     /// Files arrive in the order of the messages that take them, but other kinds come between.

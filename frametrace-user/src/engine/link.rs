@@ -8,6 +8,7 @@ use super::facts::compositors::{Compositor, Compositors};
 use super::facts::fences::Fences;
 use super::facts::records::{KmsCommit, Presentation, SurfaceFrame};
 use super::facts::surface::{Answer, Surface, Waiting};
+use super::facts::x11::is_x11;
 use super::tuning::{
     COMPOSITIONS_TO_FLUSH, HIDDEN_NS, MOVED_NS, REPAINT_JITTER, SAME_FLIP_NS, SLACK, UNRELATED_NS,
 };
@@ -57,13 +58,13 @@ impl Linker<'_> {
     pub fn link(&self, clients: &mut Clients) -> Vec<SurfaceFrame> {
         let mut frames = Vec::new();
         let is_served = |it: &Connection| it.compositor_pid == Some(self.compositor_pid);
-        for (&id, connection) in &mut clients.connections {
+        for (&id, connection) in clients.connections.iter_mut().filter(|(id, _)| !is_x11(**id)) {
             if is_served(connection) {
                 self.link_connection(id, connection, true, &mut frames);
             }
         }
         let mut carriers = Vec::new();
-        for (&id, connection) in &mut clients.connections {
+        for (&id, connection) in clients.connections.iter_mut().filter(|(id, _)| !is_x11(**id)) {
             let server = connection.compositor_pid;
             let compositor = server.and_then(|pid| self.compositors.get(pid));
             // Two compositors may flip at the same instant. A nested one flips nothing itself.

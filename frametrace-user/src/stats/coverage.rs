@@ -183,7 +183,7 @@ pub(super) fn notes(report: &Report, has_pauses: bool) -> Vec<String> {
     }
     let mut names = report.processes.iter().map(|process| &process.name);
     if names.any(|name| name == "Xwayland") {
-        let note = "X11 apps appear under Xwayland, unless a fence or buffer names them";
+        let note = "X11 apps appear under Xwayland unless they post whole frames, as GL, Vulkan and SDL do";
         notes.push(note.to_owned());
     }
     let is_whole = !report.has_lost_much() && report.partly_followed().next().is_none();

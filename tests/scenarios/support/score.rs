@@ -130,6 +130,15 @@ impl Expectation {
         expectation
     }
 
+    /// For a truth whose times are those of Xwayland's callbacks, up to a refresh from the flips.
+    pub fn give_or_take(mut self, slack_ns: u64) -> Expectation {
+        let real = self.real.iter_mut().map(|real| &mut real.present_ns);
+        for span in real.chain(&mut self.also_late) {
+            *span = span.start() - slack_ns..=span.end() + slack_ns;
+        }
+        self
+    }
+
     /// Accepts hitches at which these workloads' own feedback shows a late frame that no fault explains.
     pub fn allowing_lateness_of(mut self, truths: &[&Truth]) -> Expectation {
         for late in truths.iter().map(|truth| truth.late_frames()) {

@@ -1,13 +1,12 @@
 //! Clients that are unusual or hostile. They share the compositors' boots.
 
 use frametrace::stats::report::HitchReport;
-use frametrace_tests::truth::Stalls;
-use xtask::lab::{Guest, Kernel};
+use xtask::lab::Kernel;
 
 use super::compositors::Compositor::{KWin, Mutter, Sway, Weston};
 use super::compositors::{Desktop, recording};
 use crate::support::score::{Expectation, pair, process, same_present};
-use crate::support::{Recording, assert_says, shared_run, test_each, test_once};
+use crate::support::{assert_says, test_each, test_once};
 
 pub const SCRIPT: &str = r#"
 plan='frames=20 faults=4:spin,sleep frames=10'
@@ -61,19 +60,6 @@ done
 chmod a+rwx "$XDG_RUNTIME_DIR" "$XDG_RUNTIME_DIR/$WAYLAND_DISPLAY"
 systemd-run --quiet --scope --uid=user --unit=app-org.example.Game-7 \
     client --truth scoped.json frames=30
-stop_capture
-"#;
-
-const XWAYLAND_SCRIPT: &str = r#"
-start_weston --xwayland
-DISPLAY=:0 LP_NUM_THREADS=0 glxgears -geometry 48x48 >/dev/null &
-gears=$!
-wait_until pgrep Xwayland >xwayland.pid
-sleep 3
-make_real_time "$COMPOSITOR_PID" "$(cat xwayland.pid)"
-start_capture gears
-sleep 0.3
-staller $gears --stops 4 --truth gears.json
 stop_capture
 "#;
 
@@ -157,7 +143,6 @@ test_once!(
     late_dma_buf_fences_name_their_owner,
     a_clients_gpu_jobs_and_their_rival_are_named,
     identity_survives_pid_reuse_and_short_lives,
-    an_x11_clients_stall_is_seen_under_xwayland,
 );
 
 fn late_dma_buf_fences_name_their_owner() {
@@ -201,17 +186,4 @@ fn identity_survives_pid_reuse_and_short_lives() {
     assert_eq!(scoped.uid, Some(1000));
     assert_eq!(scoped.unit.as_deref(), Some("app-org.example.Game-7.scope"));
     assert_eq!(scoped.app.as_deref(), Some("org.example.Game"));
-}
-
-fn an_x11_clients_stall_is_seen_under_xwayland() {
-    let run = shared_run(&Guest::new("xwayland", Kernel::V6_12), XWAYLAND_SCRIPT);
-    let recording = Recording::new(run, Kernel::V6_12, "gears");
-    let stalls = Stalls {
-        pid: recording.run.json("xwayland.pid").unwrap(),
-        ..recording.run.json("gears.json").unwrap()
-    };
-    let scenario = "Weston: an X11 client is stopped, and Xwayland stands for it";
-    let comparison = Expectation::stalls(&stalls, &[]).score(scenario, &recording);
-    comparison.assert_exact(4);
-    assert_says(&recording.text(&[]), "X11");
 }

@@ -10,3 +10,4 @@ mod hard_cases;
 mod kms;
 mod replay;
 mod situations;
+mod x11;

@@ -10,6 +10,7 @@ mod modules;
 mod output;
 pub mod prometheus;
 mod root;
+pub mod xorg;
 
 pub use guest::{Guest, binary};
 pub use kernel::Kernel;

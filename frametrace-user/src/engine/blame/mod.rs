@@ -8,6 +8,7 @@ pub mod functions;
 mod hindrances;
 mod overruns;
 mod root;
+mod server;
 
 use std::sync::Arc;
 
@@ -165,13 +166,13 @@ impl Case<'_> {
         match self.tail {
             _ if worst_ns <= 0 => Delay::nobody(),
             _ if worst_ns == overruns.producer_ns() => {
-                cause::of_producer(self, &overruns, expected_ns)
+                server::reconsider(self, cause::of_producer(self, &overruns, expected_ns))
             }
             _ if worst_ns == overruns.app_fence_ns => {
                 Delay::of_fence(self.path.work(), Role::App, worst_ns)
             }
             Some(tail) if worst_ns > overruns.compositor_ns() => tail.clone(),
-            _ => cause::of_compositor(self, &overruns),
+            _ => server::reconsider(self, cause::of_compositor(self, &overruns)),
         }
     }
 
@@ -189,7 +190,8 @@ impl Case<'_> {
         // A compositor at rest may take a refresh to find its rhythm again.
         overruns.pickup_ns -= DECISIVE.ns(self.period_ns);
         let is_late = overruns.compositor_ns() >= self.period_ns;
-        let compositor = is_late.then(|| cause::of_compositor(self, &overruns));
+        let compositor =
+            is_late.then(|| server::reconsider(self, cause::of_compositor(self, &overruns)));
         let delays = [self.tail.cloned(), compositor, Some(fence)]
             .into_iter()
             .flatten();

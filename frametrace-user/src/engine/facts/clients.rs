@@ -1,4 +1,4 @@
-//! Wayland connections and their surfaces.
+//! Wayland and X11 connections, and their surfaces or windows.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,13 @@ use super::processes::Processes;
 use super::records::{Post, ThreadClock, known_ns};
 use super::surface::{Answer, Surface, Waiting};
 use crate::entry::detail::Forecast;
+use super::x11;
 use crate::event::{Attach, Feedback, Subsurface, SurfaceCommit, Task, Trouble};
 
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_SURFACES_PER_CONNECTION: usize = 64;
+/// Past this many waiting buffers in all, no surface may have more than its share.
+const MAX_BACKLOG: usize = 65_536;
 /// A destroyed surface is kept until the flips that may show its last buffers are settled.
 const LINGER_NS: i64 = 500_000_000;
 /// When a table is full, a surface or connection that has been quiet for this long gives way.
@@ -32,6 +35,8 @@ pub struct Clients {
     pub connections: BTreeMap<u32, Connection>,
     /// When a surface was last destroyed, until it has been forgotten.
     destroyed_ns: Option<i64>,
+    /// The buffers that were waiting when they were last counted.
+    backlog: usize,
 }
 
 impl Clients {
@@ -65,6 +70,9 @@ impl Clients {
         }
         let task = commit.task.unwrap_or_default();
         let relayed = self.take_relayed(commit, task.pid);
+        // Older recordings hold no X11 traffic.
+        let hides_its_apps = !commit.fences.is_empty() && !x11::is_server(self, task.pid);
+        let has_room = self.backlog < MAX_BACKLOG;
         let Some(surface) = self.admit(commit.connection, commit.surface, time_ns) else {
             return Some(Trouble::TableFull);
         };
@@ -82,6 +90,7 @@ impl Clients {
             .first()
             .filter(|fence| fence.pid != 0 && fence.pid != task.pid)
             && through_xwayland
+            && hides_its_apps
             && !commit.fences_inferred
         {
             // The buffer's fence names the X11 app. The thread and its clocks are not that app's.
@@ -100,6 +109,7 @@ impl Clients {
                 woke_clock: surface.woke_clock.take(),
                 later_request_ns: std::mem::take(&mut surface.later_request_ns),
                 relay_tid: relayed.as_ref().map(|_| task.tid),
+                server: None,
                 read_ns: None,
                 wants_callback: surface.wanted_callback,
                 awaits_callback: surface.asked_ns.is_some(),
@@ -120,7 +130,7 @@ impl Clients {
             is_queued: std::mem::take(&mut surface.next_is_queued),
             asked_ns: surface.asked_ns,
         };
-        if surface.enqueue(waiting) {
+        if surface.enqueue(waiting, has_room) {
             return None;
         }
         self.interrupt(time_ns, commit.connection);
@@ -270,6 +280,12 @@ impl Clients {
             surface.interrupted_ns = Some(time_ns);
             surface.partial_until_ns = Some(time_ns + TROUBLE_NS);
         }
+    }
+
+    pub fn count_backlog(&mut self) {
+        let connections = self.connections.values();
+        let surfaces = connections.flat_map(|connection| connection.surfaces.values());
+        self.backlog = surfaces.map(|surface| surface.waiting.len()).sum();
     }
 
     pub fn forget_destroyed(&mut self, now_ns: i64) {

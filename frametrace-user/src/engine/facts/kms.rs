@@ -103,6 +103,43 @@ impl Kms {
         ))
     }
 
+    /// A vblank as the flip of a server that draws into the buffer which is being scanned out.
+    pub fn refresh(
+        &mut self,
+        time_ns: i64,
+        vblank: &event::Vblank,
+        work: Work,
+    ) -> Option<Presentation> {
+        let display = &mut self.outputs.get_mut(&vblank.display)?.display;
+        let present_ns = plausible_ns(vblank.vblank_ns, time_ns)?;
+        let mut flip = display.presentation(vblank.sequence, present_ns, time_ns);
+        flip.commit = Some(Box::new(KmsCommit {
+            accepted_ns: present_ns,
+            started_ns: None,
+            next_clock: None,
+            role: Role::Compositor,
+            clients_unseen: false,
+            main_clock: work.clock,
+            main_clocks_around: [None; 2],
+            latch_ns: present_ns,
+            composed_ns: present_ns,
+            tearing: false,
+            cursor_only: false,
+            scanout_pid: None,
+            woke_display: false,
+            work: Work {
+                post_ns: present_ns,
+                ready_ns: present_ns,
+                ..work
+            },
+        }));
+        Some(voided_if_blind(
+            flip,
+            self.blind_until_ns,
+            &mut self.outputs,
+        ))
+    }
+
     pub fn delivery(
         &mut self,
         time_ns: i64,

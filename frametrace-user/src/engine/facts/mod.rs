@@ -13,6 +13,7 @@ mod rings;
 pub mod surface;
 mod unread;
 mod vsync;
+pub mod x11;
 
 use std::collections::VecDeque;
 
@@ -23,6 +24,7 @@ use self::kms::Kms;
 use self::processes::Processes;
 use self::records::{Presentation, known_ns, signed_ns, unsigned_ns};
 use self::unread::Unread;
+use self::x11::X11;
 use super::link::Linker;
 use super::tuning::{FEEDBACK_NS, SETTLE_NS};
 use crate::entry::detail::{Forecast, PointSubmitted, QueuedCommit, Rendering};
@@ -41,6 +43,7 @@ pub struct Facts {
     clients: Clients,
     kms: Kms,
     unread: Unread,
+    x11: X11,
     unsettled: VecDeque<Presentation>,
 }
 
@@ -55,9 +58,11 @@ impl Facts {
     /// Takes the next event in time order. What needs no verdict goes straight to `sink`.
     pub fn observe(&mut self, time_ns: i64, kind: &Kind, sink: &mut dyn FnMut(&Finding)) {
         match kind {
-            Kind::Vblank(vblank) => self
-                .unsettled
-                .extend(self.kms.vblank(time_ns, vblank, sink)),
+            Kind::Vblank(vblank) => {
+                self.unsettled
+                    .extend(self.kms.vblank(time_ns, vblank, sink));
+                self.refresh_xorg(time_ns, vblank);
+            }
             Kind::Delivery(delivery) => self
                 .unsettled
                 .extend(self.kms.delivery(time_ns, delivery, sink)),
@@ -111,6 +116,9 @@ impl Facts {
             Kind::BufferRelease(release) => {
                 self.clients
                     .release(time_ns, release.connection, release.buffer)
+            }
+            Kind::Feedback(feedback) if x11::is_x11(feedback.connection) => {
+                x11::complete(time_ns, feedback, &mut self.clients)
             }
             Kind::Feedback(feedback) => self.clients.feedback(feedback, self.ignore_feedback),
             Kind::InputDelivery(input) => self.clients.deliver_input(time_ns, input.connection),
@@ -190,10 +198,22 @@ impl Facts {
     /// Does what the passing of time calls for, such as reporting a stall.
     pub fn advance(&mut self, now_ns: i64, sink: &mut dyn FnMut(&Finding)) {
         self.kms.check_stalls(now_ns, &self.fences, sink);
-        self.unread.check_stalls(now_ns, &self.kms, sink);
+        let frozen_by = |pid, silent: &[u32]| {
+            self.kms.idle_display_of(pid).or_else(|| {
+                // Xwayland may itself be waiting for a silent compositor.
+                let compositor_pid = self.x11.compositor_of(pid, &self.clients)?;
+                let (display, _) = self.kms.idle_display_of(compositor_pid)?;
+                Some((display, self.processes.get(pid)?))
+                    .filter(|_| !silent.contains(&compositor_pid))
+            })
+        };
+        self.unread.check_stalls(now_ns, frozen_by, sink);
         self.kms
             .expire_deliveries(now_ns - SETTLE_NS, &mut self.unsettled, sink);
-        self.clients.forget_destroyed(self.settled_until_ns(now_ns));
+        let settled_ns = self.settled_until_ns(now_ns);
+        self.clients.forget_destroyed(settled_ns);
+        self.x11.expire(settled_ns, &mut self.clients);
+        self.clients.count_backlog();
     }
 
     /// Ends the trace: what is left of it can be settled.
@@ -215,6 +235,13 @@ impl Facts {
 
     /// The oldest flip, once nothing more will be learnt of it.
     pub fn next_settled(&mut self, now_ns: i64) -> Option<Presentation> {
+        let first_flip_ns = self.unsettled.front().map(|flip| flip.completed_ns);
+        if let Some(refresh) = self
+            .x11
+            .next_refresh(now_ns, first_flip_ns, &mut self.clients)
+        {
+            return Some(refresh);
+        }
         let flip = self.unsettled.front()?;
         let age_ns = if self.is_overfull() {
             i64::MAX
@@ -275,7 +302,22 @@ impl Facts {
             }
             commit.main_clocks_around = compositor.clocks_around(commit.accepted_ns);
         }
+        self.x11.link(&mut flip, &mut self.clients);
         Some(flip)
+    }
+
+    fn refresh_xorg(&mut self, time_ns: i64, vblank: &event::Vblank) {
+        let Some(server) = X11::busy_xorg(&self.clients, &mut self.processes) else {
+            return;
+        };
+        let mut work = self.processes.work(&server, time_ns, None);
+        work.clock = self
+            .compositors
+            .get(server.pid)
+            .and_then(|it| it.last_clock());
+        if let Some(refresh) = self.kms.refresh(time_ns, vblank, work) {
+            self.x11.add_refresh(refresh);
+        }
     }
 
     fn go_blind(&mut self, until_ns: i64) {
@@ -290,6 +332,9 @@ impl Facts {
         sink: &mut dyn FnMut(&Finding),
     ) {
         let pid = commit.task.unwrap_or_default().pid;
+        if commit.attach() == Attach::Buffer && !x11::is_x11(commit.connection) {
+            self.x11.ties.vote(time_ns, commit, &self.clients);
+        }
         if let Some(trouble) =
             self.clients
                 .commit(time_ns, commit, &mut self.processes, &mut self.fences)

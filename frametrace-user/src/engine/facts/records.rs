@@ -136,11 +136,23 @@ pub struct Post {
     pub later_request_ns: i64,
     /// The thread that passed it on to the compositor, if the app speaks through a relay.
     pub relay_tid: Option<u32>,
+    /// For an X11 app's post that was shown, or was its first since the frame before.
+    pub server: Option<Box<ServerLeg>>,
     /// When the compositor read the commit.
     pub read_ns: Option<i64>,
     pub wants_callback: bool,
     /// It asked for a callback, or an earlier request was still unanswered.
     pub awaits_callback: bool,
+}
+
+/// The part of a post's way that lies in an X server.
+#[derive(Clone, Debug)]
+pub struct ServerLeg {
+    /// The server's commit that passed it on.
+    pub work: Work,
+    pub read_ns: i64,
+    /// The compositor's callback that let the server make that commit.
+    pub called_ns: Option<i64>,
 }
 
 /// What a flip showed of one surface.

@@ -1,11 +1,14 @@
-//! One Wayland surface: the buffers that it has posted and no flip has yet shown.
+//! One Wayland surface or X11 window: the buffers that it has posted and no flip has yet shown.
 
 use std::collections::VecDeque;
 
 use super::records::{Post, ThreadClock};
 
-/// Past this many waiting buffers, the second oldest goes uncounted.
-const MAX_WAITING: usize = 512;
+/// Past this many waiting buffers, the second oldest goes uncounted. A hidden game that posts 5,000
+/// a second has 10,000.
+const MAX_WAITING: usize = 16_384;
+/// The same while the surfaces together have too many.
+const SHARE_OF_WAITING: usize = 512;
 const MAX_BUFFERS: usize = 8;
 /// How many frames of evidence it takes to move a surface to another display.
 const MAX_VOTES: u32 = 4;
@@ -80,7 +83,7 @@ pub struct Surface {
 
 impl Surface {
     /// Returns false if that cost an older buffer its place.
-    pub fn enqueue(&mut self, waiting: Waiting) -> bool {
+    pub fn enqueue(&mut self, waiting: Waiting, has_room: bool) -> bool {
         let buffer = waiting.buffer;
         match self.buffers.iter_mut().find(|(known, _)| *known == buffer) {
             Some((_, held)) => *held = true,
@@ -93,7 +96,12 @@ impl Surface {
         }
         self.waiting.push_back(waiting);
         // The oldest tells how long the compositor kept the app waiting.
-        self.waiting.len() <= MAX_WAITING || self.waiting.remove(1).is_none()
+        let limit = if has_room {
+            MAX_WAITING
+        } else {
+            SHARE_OF_WAITING
+        };
+        self.waiting.len() <= limit || self.waiting.remove(1).is_none()
     }
 
     /// A release is something to wait for only if the app had no other buffer.

@@ -1,12 +1,11 @@
-//! Compositors that leave a commit unread: the screen is frozen, and no flip will come to say so.
+//! Compositors and X servers that leave a commit unread: the screen is frozen, and no flip will come to say so.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::kms::Kms;
 use super::records::{ThreadClock, unsigned_ns};
 use crate::event::{ThreadSample, ThreadState};
-use crate::model::{Blame, Cause, Evidence, Finding, Process, Role, Stage, Stall};
+use crate::model::{Blame, Cause, Display, Evidence, Finding, Process, Role, Stage, Stall};
 
 const STALL_NS: i64 = 1_000_000_000;
 const MAX_WAITS: usize = 64;
@@ -95,13 +94,23 @@ impl Unread {
         };
     }
 
-    pub fn check_stalls(&mut self, now_ns: i64, kms: &Kms, sink: &mut dyn FnMut(&Finding)) {
+    /// `frozen_by` gives the display that a reader's silence freezes, with that reader. It is told
+    /// who else has yet to read.
+    pub fn check_stalls(
+        &mut self,
+        now_ns: i64,
+        mut frozen_by: impl FnMut(u32, &[u32]) -> Option<(Arc<Display>, Arc<Process>)>,
+        sink: &mut dyn FnMut(&Finding),
+    ) {
+        let is_overdue = |wait: &Wait| now_ns - wait.since_ns >= STALL_NS / 2;
+        let silent = self.waits.iter().filter(|(_, wait)| is_overdue(wait));
+        let silent_pids = Vec::from_iter(silent.map(|(&pid, _)| pid));
         let overdue = self
             .waits
             .iter_mut()
             .filter(|(_, wait)| wait.stall.is_none() && now_ns - wait.since_ns >= STALL_NS);
         for (&pid, wait) in overdue {
-            let Some((display, compositor)) = kms.idle_display_of(pid) else {
+            let Some((display, compositor)) = frozen_by(pid, &silent_pids) else {
                 continue;
             };
             let blame = Blame {

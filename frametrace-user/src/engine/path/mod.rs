@@ -195,10 +195,12 @@ impl<'a> Path<'a> {
         (spent.runqueue_ns >= delay_ns - delay_ns / 4).then_some(started_ns)
     }
 
-    /// From the post until the compositor read it.
+    /// From the post until the compositor read it, less its wait in an X server that had read it.
     pub fn unread_ns(&self) -> i64 {
         let read_ns = self.offer().and_then(|offer| offer.read_ns);
-        read_ns.map_or(0, |read_ns| read_ns - self.work().post_ns)
+        let server = self.offer().and_then(|offer| offer.server.as_ref());
+        let kept_ns = server.map_or(0, |leg| leg.work.post_ns - leg.read_ns);
+        read_ns.map_or(0, |read_ns| read_ns - self.work().post_ns - kept_ns)
     }
 
     /// The part of `Pickup` in which the display had room for another frame. Waiting behind a flip
