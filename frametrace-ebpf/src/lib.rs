@@ -5,6 +5,8 @@
 
 pub mod control;
 #[doc(hidden)]
+pub mod drivers;
+#[doc(hidden)]
 pub mod journal;
 pub mod layout;
 #[doc(hidden)]

@@ -1,6 +1,8 @@
 //! Under load nothing is lost, or else the loss is counted and never read as jank.
 
+use frametrace::entry::{Entry, detail};
 use frametrace::event::{Attach, Kind};
+use frametrace::source::file::FileSource;
 use serde::Deserialize;
 use xtask::lab::{Guest, Kernel, Output};
 
@@ -177,7 +179,18 @@ fn probes_that_the_kernel_skips_are_counted() {
     assert!(skipped > 0, "no probe was interrupted");
     let recording = Recording::new(run(), KERNEL, "skipped");
     let report = recording.report(&[]);
-    assert_eq!(report.lost_events, skipped);
+    let mut source = FileSource::open(&run().path("skipped.ftr")).unwrap();
+    let mut entries = Vec::new();
+    while source.read_entries(&mut entries).unwrap() {}
+    let counts = entries.into_iter().filter_map(|entry| match entry {
+        Entry::Detail(detail) => match detail.kind? {
+            detail::Kind::SkippedRuns(runs) => Some(runs.count),
+            _ => None,
+        },
+        _ => None,
+    });
+    assert_eq!((counts.sum::<u64>(), report.lost_events), (skipped, 0));
+    assert_says(&recording.text(&[]), "the kernel skipped");
     assert_eq!(report.hitches.len(), 0);
 }
 

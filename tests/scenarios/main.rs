@@ -15,6 +15,7 @@ mod bad_input;
 mod booted;
 mod docs;
 mod ftrace;
+mod imitation;
 mod input;
 mod load;
 mod packaging;

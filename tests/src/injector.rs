@@ -15,6 +15,7 @@ use crate::truth::{Root, RootKind};
 
 const PUNCTUAL_FENCE_NS: u64 = 2_000_000;
 const SHORT_JOB_NS: u64 = 500_000;
+const DRIVER_DELAY: &str = "/sys/module/labdisplay/parameters/delay_us";
 
 /// Holds whatever a plan's faults need, so that no frame waits for it to start.
 #[derive(Default)]
@@ -95,6 +96,11 @@ impl Injector {
             FaultKind::Service => ready(&mut self.service)?.work_until(end_ns, None)?,
             FaultKind::Starve => ready(&mut self.hog)?.work_until(end_ns, None)?,
             FaultKind::Disk => File::open("/dev/mapper/slow")?.read_exact(&mut [0; 512])?,
+            FaultKind::Driver => {
+                let delay_us = end_ns.saturating_sub(now_ns()) / 1000;
+                std::fs::write(DRIVER_DELAY, delay_us.to_string()).context(DRIVER_DELAY)?;
+                outcome.culprit_pid = 0;
+            }
             FaultKind::OwnFence => self.own_fence(end_ns, buffer)?,
             FaultKind::Job => self.job(end_ns.saturating_sub(now_ns()), buffer)?,
             FaultKind::Contention => {

@@ -14,6 +14,7 @@ use drm::control::{
 use drm::{ClientCapability, Device as _};
 use drm_ffi::drm_sys::drm_mode_modeinfo;
 
+use crate::clock::now_ns;
 use crate::device::{Device, SharedBuffer};
 use crate::player::Screen;
 use crate::truth::Shown;
@@ -31,6 +32,7 @@ pub struct Crtc {
     buffers: Vec<(SharedBuffer, framebuffer::Handle)>,
     front: usize,
     period_ns: u64,
+    tears: bool,
     flip_pending: bool,
     shown: Vec<Option<Shown>>,
 }
@@ -59,6 +61,7 @@ impl Crtc {
             buffers,
             front: 0,
             period_ns: 0,
+            tears: false,
             flip_pending: false,
             shown: Vec::new(),
         };
@@ -67,6 +70,18 @@ impl Crtc {
             crtc.atomic = Some(crtc.primary_plane()?);
         }
         Ok(crtc)
+    }
+
+    /// From now on, flips do not wait for a vblank.
+    pub fn tear(&mut self) {
+        self.tears = true;
+    }
+
+    pub fn vary_refresh(&self) -> Result<()> {
+        let properties = self.properties(self.crtc)?;
+        let enabled = properties.get("VRR_ENABLED");
+        let enabled = enabled.context("the display has no variable refresh")?;
+        Ok(self.device.set_property(self.crtc, enabled.handle(), 1)?)
     }
 
     fn primary_plane(&self) -> Result<Plane> {
@@ -124,9 +139,14 @@ impl Screen for Crtc {
             for event in self.device.receive_events()? {
                 if let Event::PageFlip(flip) = event {
                     self.flip_pending = false;
+                    // A tearing flip's event tells of the vblank before it.
+                    let (present_ns, sequence) = match self.tears {
+                        true => (now_ns(), 0),
+                        false => (flip.duration.as_nanos() as u64, flip.frame.into()),
+                    };
                     self.shown.push(Some(Shown {
-                        present_ns: flip.duration.as_nanos() as u64,
-                        sequence: flip.frame.into(),
+                        present_ns,
+                        sequence,
                         period_ns: self.period_ns,
                     }));
                 }
@@ -150,11 +170,13 @@ impl Screen for Crtc {
                 let value = property::Value::SignedRange(fence.as_raw_fd().into());
                 request.add_property(plane.handle, plane.in_fence, value);
             }
-            let flags = AtomicCommitFlags::NONBLOCK | AtomicCommitFlags::PAGE_FLIP_EVENT;
+            let mut flags = AtomicCommitFlags::NONBLOCK | AtomicCommitFlags::PAGE_FLIP_EVENT;
+            flags.set(AtomicCommitFlags::PAGE_FLIP_ASYNC, self.tears);
             self.device.atomic_commit(flags, request)?;
         } else {
             ensure!(in_fence.is_none(), "a legacy flip takes no explicit fence");
-            let flags = PageFlipFlags::EVENT;
+            let mut flags = PageFlipFlags::EVENT;
+            flags.set(PageFlipFlags::ASYNC, self.tears);
             self.device.page_flip(self.crtc, framebuffer, flags, None)?;
         }
         self.flip_pending = true;

@@ -38,6 +38,7 @@ Faults:
   service           It waits for another program's reply, and that spins
   starve            A real-time process takes the CPU
   disk              The workload reads /dev/mapper/slow, for as long as that takes
+  driver            The imitation driver sleeps over the commit (flipper)
   own-fence         Its own vgem fence on the buffer is late
   implicit          Another process holds a vgem fence on the buffer
   explicit          The same, as IN_FENCE_FD or, with --explicit-sync, a timeline point
@@ -55,6 +56,7 @@ pub enum FaultKind {
     Service,
     Starve,
     Disk,
+    Driver,
     OwnFence,
     Implicit,
     Explicit,

@@ -47,6 +47,15 @@ stop_capture() {
     wait "$CAPTURE_PID"
 }
 
+# imitate [SWITCH=VALUE...]: loads the imitation driver afresh, in a guest that has it.
+imitate() {
+    if [ -e /sys/module/labdisplay ]; then
+        wait_until rmmod labdisplay
+    fi
+    modprobe -a drm_kms_helper drm_shmem_helper
+    insmod /lab/labdisplay.ko enable_writeback=0 "$@"
+}
+
 # make_real_time PID...: puts every thread above the workloads' hogs.
 make_real_time() {
     local pid

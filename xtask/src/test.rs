@@ -97,7 +97,8 @@ fn clippy() -> Result<()> {
 }
 
 fn shell_scripts() -> Result<()> {
-    let check = "shellcheck .ci/run xtask/*.sh xtask/guest/*.sh tests/programs/*.sh";
+    let check = "shellcheck .ci/run xtask/*.sh xtask/guest/*.sh tests/programs/*.sh \
+        tests/scenarios/imitation/*.sh";
     let mut shell = Command::new("sh");
     host::run(shell.args(["-c", check]).current_dir(host::workspace()))
 }
@@ -120,6 +121,7 @@ fn kernel_module() -> Result<()> {
             .arg(host::workspace().join("xtask/guest/labgpu.c"))
             .arg(host::workspace().join("xtask/guest/labfaults.c"))
             .arg(host::workspace().join("tests/scenarios/programs/faults.c"))
+            .arg(host::workspace().join("xtask/guest/labdisplay.c"))
             .arg(host::workspace().join("tests/scenarios/spins.c")),
     )
 }

@@ -27,7 +27,9 @@ const EVENT_CRTC_ID_OFFSET: u64 = 28;
 /// A thread's latest request to commit.
 #[repr(C)]
 struct Submission {
+    /// 0 once it has been swapped in, since the next commit may get the same address.
     state: Address,
+    /// 0 if the request went unseen, as when the kernel's compiler has inlined it.
     time_ns: u64,
     tid: u32,
     blocking: u32,
@@ -55,12 +57,12 @@ static SUBMISSIONS: Array<Submission> = Array::with_max_entries(SUBMITTERS, 0);
 static COMMIT_SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
-fn submit(state: Address, blocking: bool) {
+fn submit(state: Address, blocking: bool, time_ns: u64) {
     let tid = current_ids().1;
     if let Some(submission) = value(SUBMISSIONS.get_ptr_mut(tid % SUBMITTERS)) {
         *submission = Submission {
             state,
-            time_ns: now_ns(),
+            time_ns,
             tid,
             blocking: blocking.into(),
             sent: 0,
@@ -70,13 +72,13 @@ fn submit(state: Address, blocking: bool) {
 
 #[kprobe]
 fn submit_blocking(context: ProbeContext) -> u32 {
-    submit(argument(&context, 0), true);
+    submit(argument(&context, 0), true, now_ns());
     0
 }
 
 #[kprobe]
 fn submit_nonblocking(context: ProbeContext) -> u32 {
-    submit(argument(&context, 0), false);
+    submit(argument(&context, 0), false, now_ns());
     0
 }
 
@@ -108,21 +110,27 @@ fn accepted(context: ProbeContext) -> u32 {
         } else {
             argument(&context, 0)
         };
-        accept(&context, state);
+        accept(&context, state, is_wait);
     }
     0
 }
 
 #[inline(always)]
-fn accept(context: &ProbeContext, state: Address) -> Option<()> {
+fn accept(context: &ProbeContext, state: Address, is_wait: bool) -> Option<()> {
     let tid = current_ids().1;
     let submission = value(SUBMISSIONS.get_ptr_mut(tid % SUBMITTERS))?;
-    if submission.state != state || submission.tid != tid {
+    // A commit waits once at most, so one that was sent before a wait has failed since.
+    let is_stale = is_wait && submission.sent != 0;
+    if submission.state != state || submission.tid != tid || is_stale {
         debug!(
             context,
             "thread {} commits without having been seen to submit", tid
         );
-        submit(state, true);
+        // Taken for blocking, it displaces no commit that is in flight.
+        submit(state, true, 0);
+    }
+    if !is_wait {
+        submission.state = 0;
     }
     if core::mem::replace(&mut submission.sent, 1) != 0 {
         return None;
@@ -173,9 +181,18 @@ impl Scratch {
         let Some(display) = displays::of_crtc(follow(entry, Field::CrtcEntryCrtc)) else {
             return ring::count_loss();
         };
-        let is_modeset = read_flag(new, Field::CrtcStateModeChanged)
-            || read_flag(new, Field::CrtcStateActiveChanged)
-            || read_flag(new, Field::CrtcStateConnectorsChanged);
+        let mut is_switched = read_flag(new, Field::CrtcStateActiveChanged);
+        if is_switched {
+            // The kernel's helper enters self-refresh by a commit that shows nothing new.
+            if displays::is_self_refreshing(new) {
+                return;
+            }
+            is_switched = !displays::is_self_refreshing(follow(entry, Field::CrtcEntryOld));
+        }
+        let is_modeset = is_switched
+            | read_flag(new, Field::CrtcStateModeChanged)
+            | read_flag(new, Field::CrtcStateConnectorsChanged)
+            | (!display.has_timing_of(new) & (display.described != 0));
         self.commit.record.body.flags = u32::from(is_modeset) * commit_flag::MODESET;
         let variable_refresh = u32::from(read_flag(new, Field::CrtcStateVariableRefresh));
         if is_modeset || display.described == 0 || display.variable_refresh != variable_refresh {
@@ -269,8 +286,10 @@ impl Scratch {
             file,
             state: self.state,
             commit: commit.commit,
+            slow_from_ns: self.now_ns + display.period_ns,
             fences_ready_ns: 0,
             programmed_ns: 0,
+            worker_tid: 0,
             tid: commit.task.tid,
             flags: commit.flags,
         };
@@ -284,7 +303,7 @@ fn fences_ready(context: ProbeContext) -> u32 {
     let state = argument(&context, 0);
     displays::for_each_pending(move |_, pending| {
         if pending.state == state {
-            pending.fences_ready_ns = now_ns();
+            (pending.fences_ready_ns, pending.worker_tid) = (now_ns(), current_ids().1.into());
         }
     });
     0
@@ -312,6 +331,19 @@ fn intel_programmed(context: RawTracePointContext) -> u32 {
             }
         }
     }
+    0
+}
+
+/// From Linux 6.13 they hand most flips to the display state buffer instead. Colour tables go the
+/// same way first, so the last call counts.
+#[kprobe]
+fn intel_buffer_started(_: ProbeContext) -> u32 {
+    let tid = u64::from(current_ids().1);
+    displays::for_each_pending(move |_, pending| {
+        if pending.worker_tid == tid {
+            pending.programmed_ns = now_ns();
+        }
+    });
     0
 }
 

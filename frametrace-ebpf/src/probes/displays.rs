@@ -1,8 +1,10 @@
 //! The table of displays, and the commits that each is waiting to complete.
 
+use aya_ebpf::Global;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use frametrace_ebpf::layout::Field;
+use frametrace_ebpf::drivers;
+use frametrace_ebpf::layout::{Field, MISSING};
 use frametrace_ebpf::record::{self, display_flag};
 use zerocopy::FromZeros;
 
@@ -17,6 +19,10 @@ pub const MAX_MODE_OBJECTS: u32 = 32;
 const MODE_FLAG_INTERLACE: u32 = 1 << 4;
 const CONNECTOR_WRITEBACK: u32 = 18;
 
+#[unsafe(no_mangle)]
+static DRIVER_LAYOUT: [Global<u32>; drivers::LOOKUPS.len()] =
+    [const { Global::new(MISSING) }; drivers::LOOKUPS.len()];
+
 /// A commit that has been accepted and has not completed.
 #[repr(C)]
 pub struct Pending {
@@ -25,8 +31,12 @@ pub struct Pending {
     pub file: Address,
     pub state: Address,
     pub commit: u64,
+    /// When it will have been in flight for a whole refresh.
+    pub slow_from_ns: u64,
     pub fences_ready_ns: u64,
     pub programmed_ns: u64,
+    /// The thread that takes it to the hardware, from `fences_ready_ns` on.
+    pub worker_tid: u64,
     pub tid: u32,
     /// Of `commit_flag`.
     pub flags: u32,
@@ -41,6 +51,9 @@ pub struct Display {
     pub vblank: Address,
     /// The identifier of its latest commit. They rise by `MAX_DISPLAYS`.
     pub latest_commit: u64,
+    pub period_ns: u64,
+    /// If not 0, its driver has a vblank that never ticks, as DisplayLink's has.
+    pub is_tickless: u64,
     pub id: u32,
     pub pipe: u32,
     pub variable_refresh: u32,
@@ -102,6 +115,7 @@ pub fn of_crtc(crtc: Address) -> Option<&'static mut Display> {
         // A card that was removed leaves its place to the next card of that number.
         if display.crtc == 0 || display.id == id {
             (display.crtc, display.id, display.described) = (crtc, id, 0);
+            display.is_tickless = 0;
             display.latest_commit = display.latest_commit.max(place.into());
             return Some(display);
         }
@@ -127,7 +141,44 @@ pub fn crtc_with(device: Address, field: Field, wanted: u32) -> Address {
     0
 }
 
+/// Whether the CRTC is off only because its panel is refreshing itself.
+#[inline(always)]
+pub fn is_self_refreshing(state: Address) -> bool {
+    let bit = DRIVER_LAYOUT[drivers::Field::CrtcStateSelfRefresh as usize].load();
+    bit != MISSING && read_at::<u8>(state + u64::from(bit / 8)) >> (bit % 8) & 1 != 0
+}
+
 impl Display {
+    /// Some drivers change the rate with no modeset, by the clock or by the blanking.
+    #[inline(always)]
+    pub fn has_timing_of(&self, state: Address) -> bool {
+        let mode = state + offset(Field::CrtcStateMode);
+        let known = &self.description;
+        let differences = (known.clock_khz ^ read::<u32>(mode, Field::ModeClock))
+            | (known.lines ^ u32::from(read::<u16>(mode, Field::ModeLines)))
+            | (known.pixels_per_line ^ u32::from(read::<u16>(mode, Field::ModePixelsPerLine)));
+        differences == 0
+    }
+
+    #[inline(always)]
+    pub fn is_active(&self) -> bool {
+        self.description.flags & display_flag::ACTIVE != 0
+    }
+
+    #[inline(always)]
+    pub fn has_never_ticked(&self) -> bool {
+        read::<u64>(self.vblank, Field::VblankCount) | read::<u64>(self.vblank, Field::VblankTime)
+            == 0
+    }
+
+    /// Tells userspace that the display has no vblank after all.
+    #[inline(always)]
+    pub fn give_up_on_vblank(&mut self, now_ns: u64) {
+        self.vblank = 0;
+        self.description.flags &= !display_flag::HAS_VBLANK;
+        self.described = ring::send(now_ns, self.id, self.description).into();
+    }
+
     /// Tells userspace about the display as `state` has it, which is 0 without atomic modesetting.
     #[inline(never)]
     pub fn describe(&mut self, state: Address, now_ns: u64) {
@@ -143,7 +194,12 @@ impl Display {
         if has_vblank {
             let first = follow(self.device, Field::DeviceVblanks);
             self.vblank = first + u64::from(self.pipe) * layout(Field::VblankSize);
-            self.description.flags |= display_flag::HAS_VBLANK;
+            if self.is_tickless != 0 && self.has_never_ticked() {
+                self.vblank = 0;
+            } else {
+                self.is_tickless = 0;
+                self.description.flags |= display_flag::HAS_VBLANK;
+            }
         }
         if follow(
             follow(crtc, Field::CrtcHelpers),
@@ -158,7 +214,7 @@ impl Display {
                 read_flag(crtc, Field::CrtcEnabled),
             );
         } else {
-            let is_active = read_flag(state, Field::CrtcStateActive);
+            let is_active = read_flag(state, Field::CrtcStateActive) | is_self_refreshing(state);
             self.describe_mode(state + offset(Field::CrtcStateMode), is_active);
             self.variable_refresh = read_flag(state, Field::CrtcStateVariableRefresh).into();
             self.description.flags |= self.variable_refresh * display_flag::VARIABLE_REFRESH;
@@ -179,6 +235,8 @@ impl Display {
         description.pixels_per_line = read::<u16>(mode, Field::ModePixelsPerLine).into();
         description.lines = read::<u16>(mode, Field::ModeLines).into();
         description.visible_lines = read::<u16>(mode, Field::ModeVisibleLines).into();
+        let pixels = u64::from(description.pixels_per_line) * u64::from(description.lines);
+        self.period_ns = pixels * 1_000_000 / u64::from(description.clock_khz | 1);
         if read::<u32>(mode, Field::ModeFlags) & MODE_FLAG_INTERLACE != 0 {
             description.flags |= display_flag::INTERLACED;
         }

@@ -5,6 +5,7 @@
 
 use aya_ebpf::macros::{kprobe, raw_tracepoint};
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
+use frametrace_ebpf::drivers::CommitWorker;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{Delivery, Flip, Vblank, commit_flag};
 use zerocopy::FromBytes;
@@ -75,8 +76,12 @@ fn delivery(context: RawTracePointContext) -> u32 {
         (context.arg(0), context.arg(1), context.arg(2));
     let completed =
         displays::find(|display| display.pipe == pipe && complete(display, file, sequence));
-    if completed.is_none() && file != 0 {
-        deliver_wait(file, pipe, sequence);
+    match completed {
+        Some(display) if display.is_tickless != 0 && display.vblank != 0 => {
+            display.give_up_on_vblank(now_ns());
+        }
+        None if file != 0 => _ = deliver_wait(file, pipe, sequence),
+        _ => {}
     }
     0
 }
@@ -84,6 +89,10 @@ fn delivery(context: RawTracePointContext) -> u32 {
 /// Completes the display's oldest commit, if the event being delivered is its own.
 #[inline(never)]
 fn complete(display: &mut Display, file: Address, sequence: u32) -> bool {
+    // Before its first vblank, a display's events have neither a number nor a time.
+    let is_blank = sequence == 0
+        && (display.is_tickless != 0 || (display.vblank != 0 && display.has_never_ticked()));
+    let is_active = display.is_active();
     let [first, second] = &mut display.pending;
     let is_second_older = first.event == 0 || (second.event != 0 && second.commit < first.commit);
     let pending = if is_second_older { second } else { first };
@@ -99,17 +108,23 @@ fn complete(display: &mut Display, file: Address, sequence: u32) -> bool {
         // A plain wait by the same process leaves it empty. The time may be 0 too, if unknown.
         payload.seconds | payload.microseconds != 0 || has_sequence(pending, sequence)
     };
-    if !is_own {
+    if is_blank {
+        // A modeset may complete before it has started the vblank.
+        display.is_tickless |= u64::from(is_active && pending.flags & commit_flag::MODESET == 0);
+    } else if !is_own {
         return false;
     }
     let now_ns = now_ns();
-    let present_ns = if display.vblank == 0 || pending.flags & commit_flag::TEARING != 0 {
+    let event_ns =
+        (u64::from(payload.seconds) * 1_000_000 + u64::from(payload.microseconds)) * 1000;
+    let is_untimed = display.vblank == 0 && event_ns == 0;
+    let present_ns = if is_untimed || pending.flags & commit_flag::TEARING != 0 {
         // A tearing flip's event carries the time of the vblank before it.
         now_ns
     } else if is_latest_vblank {
         read(display.vblank, Field::VblankTime)
     } else {
-        (u64::from(payload.seconds) * 1_000_000 + u64::from(payload.microseconds)) * 1000
+        event_ns
     };
     send_flip(display.id, pending, sequence, present_ns, now_ns);
     true
@@ -124,6 +139,11 @@ fn has_sequence(pending: &Pending, sequence: u32) -> bool {
 #[inline(always)]
 fn send_flip(display: u32, pending: &mut Pending, sequence: u32, present_ns: u64, now_ns: u64) {
     pending.event = 0;
+    if now_ns > pending.slow_from_ns && pending.worker_tid != 0 {
+        let (commit, tid) = (pending.commit, pending.worker_tid);
+        // An instant earlier, so that it is sorted before the flip.
+        ring::send(now_ns - 1, display, CommitWorker { commit, tid });
+    }
     let flip = Flip {
         commit: pending.commit,
         sequence: sequence.into(),

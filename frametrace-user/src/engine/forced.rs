@@ -35,7 +35,7 @@ pub fn refreshes(path: &Path, usual: &Usual, latch: &Latch, hold: u32) -> u32 {
     }
     let passed = |ready_ns| {
         latch
-            .vsyncs_passed(ready_ns, path.flip.present_ns)
+            .vsyncs_passed(ready_ns, path.flip.vsync_ns())
             .min(hold - 1)
     };
     // A compositor sleeps first in order to start as late as it can.

@@ -59,6 +59,10 @@ impl Judge {
         self.input.observe(event);
     }
 
+    pub fn doubt_input(&mut self, from_ns: u64, until_ns: u64) {
+        self.input.go_blind(from_ns, until_ns);
+    }
+
     pub fn admit(&mut self, flip: Presentation) {
         if flip.commit.is_none() && flip.display.variable_refresh {
             // It took the flips before this one to show that the refresh varies.

@@ -130,7 +130,7 @@ impl Stages {
     fn observe(&mut self, entry: &Entry, sink: &mut dyn FnMut(&Finding)) {
         let event = match entry {
             Entry::Event(event) => event,
-            Entry::Detail(detail) => return self.note(detail),
+            Entry::Detail(detail) => return self.note(detail, sink),
         };
         // A kind from a later release is skipped.
         let Some(kind) = &event.kind else { return };
@@ -163,7 +163,7 @@ impl Stages {
         }
     }
 
-    fn note(&mut self, detail: &Detail) {
+    fn note(&mut self, detail: &Detail, sink: &mut dyn FnMut(&Finding)) {
         match &detail.kind {
             Some(detail::Kind::Journal(part)) => {
                 self.judge.journals.add(signed_ns(detail.time_ns), part)
@@ -182,6 +182,13 @@ impl Stages {
                 .note_rendering(signed_ns(detail.time_ns), rendering),
             Some(detail::Kind::Forecast(forecast)) => {
                 self.facts.forecast(signed_ns(detail.time_ns), forecast)
+            }
+            Some(detail::Kind::CommitWorker(worker)) => self.facts.name_worker(worker),
+            Some(detail::Kind::SkippedRuns(runs)) => {
+                self.facts.note_skipped(runs, sink);
+                if runs.input {
+                    self.judge.doubt_input(detail.time_ns, runs.until_ns);
+                }
             }
             None => {}
         }

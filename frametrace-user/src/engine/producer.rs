@@ -7,6 +7,7 @@ use super::forced;
 use super::pace::cadence::{Outcome, Setting};
 use super::pace::gap::{Conduct, Gap, Signs, Waiter};
 use super::pace::latch::Latch;
+use super::pace::waking::Waking;
 use super::pace::{Stream, Turn, refreshes};
 use super::path::usual::Usual;
 use super::path::{Hand, Mark, Path, Segment, Step, life};
@@ -59,6 +60,7 @@ pub struct Producer {
     owner: Option<u64>,
     /// A display's latch point.
     latch: Latch,
+    waking: Waking,
     /// The present times of its last few frames, in whatever epoch, newest first.
     presents_ns: [i64; 4],
     /// A bit for each of a surface's posts that left no callback to wait for, the newest lowest.
@@ -166,6 +168,9 @@ impl Producer {
         {
             lateness = self.judge_alone(&turn, &case, setting, verdict.spare_vsyncs);
         }
+        if let Some(lateness) = lateness.as_mut().filter(|_| !flip.display.has_vblank) {
+            lateness.evidence = Evidence::Inferred;
+        }
 
         let outcome = match gap {
             Gap::None => Outcome::OnTime,
@@ -251,10 +256,7 @@ impl Producer {
             self.usual = Usual::default();
         }
         self.latch.set_mode(setting.period_ns, flip.blanking_ns);
-        if !setting.off_grid && !commit.woke_display {
-            self.latch
-                .learn(path.segment(Step::Scanout).duration_ns(), spare_vsyncs > 0);
-        }
+        self.latch.set_epoch(flip.epoch);
         let case = Case {
             path: *path,
             usual: &self.usual,
@@ -263,12 +265,16 @@ impl Producer {
             tail: None,
             flip_before: None,
         };
+        let lead_ns = path.segment(Step::Scanout).duration_ns();
         // A display that wakes up, or is repeating a frame at a variable rate, needs a refresh.
-        case.tail(
-            &self.latch,
-            spare_vsyncs,
-            (commit.woke_display || setting.off_grid).into(),
-        )
+        let needs_refresh = commit.woke_display || setting.off_grid;
+        if !needs_refresh && case.slow_programming().is_none() {
+            self.latch.learn(lead_ns, spare_vsyncs > 0);
+        }
+        let last_present_ns = Some(self.presents_ns[0]).filter(|&ns| ns != 0);
+        let rest_ns = last_present_ns.map(|ns| commit.work.post_ns - ns);
+        let waking = self.waking.allow(rest_ns, lead_ns, setting.period_ns);
+        case.tail(&self.latch, spare_vsyncs, waking.max(needs_refresh.into()))
     }
 
     fn judge_gap(
@@ -390,7 +396,8 @@ impl Producer {
             let head_start_ns = work.fence_latency_ns() - (work.ready_ns - work.post_ns);
             let allowance_ns = (usual_ns + usual_ns / 2 - head_start_ns).max(SLACK.ns(period_ns));
             let due_ns = work.post_ns + allowance_ns + if setting.off_grid { period_ns } else { 0 };
-            (work.ready_ns > due_ns).then(|| self.latch.vsyncs_passed(due_ns, present_ns))?
+            (work.ready_ns > due_ns)
+                .then(|| self.latch.vsyncs_passed(due_ns, case.path.flip.vsync_ns()))?
         } else {
             u32::try_from(delay.excess_ns / period_ns).ok()?
         };

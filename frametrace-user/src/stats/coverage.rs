@@ -148,6 +148,9 @@ pub(super) fn blind_spot(
         _ if !display.has_vblank && report.hitches.is_none() => {
             "missed vsyncs: its driver has no vblank, so only frame times are known"
         }
+        (None, Some(_)) if !display.has_vblank => {
+            "its vblanks: its driver has none, so verdicts are inferred from when flips complete"
+        }
         (_, None) if is_excerpt => "any frame in the chosen time",
         (None, None) => {
             "its frames: the hooks were attached but never fired. Either nothing was drawn or the \

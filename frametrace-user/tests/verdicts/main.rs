@@ -3,6 +3,7 @@
 mod blame;
 mod cadence;
 mod desktop;
+mod drivers;
 mod epochs;
 mod graphics;
 mod habits;

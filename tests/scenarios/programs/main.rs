@@ -4,9 +4,13 @@ mod account;
 #[allow(dead_code, reason = "the lab's tests use the rest")]
 #[path = "../booted.rs"]
 mod booted;
+mod drivers;
+#[path = "../imitation/mod.rs"]
+mod imitation;
 mod judge;
 mod kinds;
 mod limits;
+mod preemption;
 mod report;
 mod sessions;
 mod stand_in;

@@ -21,6 +21,7 @@ pub struct Real {
     /// `None` where the workload cannot know it.
     pub missed_vsyncs: Option<u32>,
     pub cause: Cause,
+    /// 0 if no process is to blame.
     pub culprit: u32,
     pub victims: Vec<u32>,
 }
@@ -33,16 +34,17 @@ pub struct Expectation {
     pub also_late: Vec<RangeInclusive<u64>>,
 }
 
-fn around(time_ns: u64) -> RangeInclusive<u64> {
+pub fn around(time_ns: u64) -> RangeInclusive<u64> {
     time_ns - TOLERANCE_NS..=time_ns + TOLERANCE_NS
 }
 
-fn cause_of(fault: FaultKind) -> Cause {
+pub fn cause_of(fault: FaultKind) -> Cause {
     use FaultKind::*;
     match fault {
         Spin | Worker => Cause::Cpu,
         Sleep | Lock | Service | Disk => Cause::Blocked,
         Starve => Cause::Starved,
+        Driver => Cause::Display,
         OwnFence | Implicit | Explicit | Array | Chain | Job => Cause::Gpu,
         Contention => Cause::GpuContention,
     }
@@ -200,7 +202,7 @@ impl Real {
                 .missed_vsyncs
                 .is_none_or(|real| hitch.missed_vsyncs == real)
             && hitch.cause == self.cause
-            && hitch.culprit.as_ref().map(|culprit| culprit.pid) == Some(self.culprit)
+            && hitch.culprit.as_ref().map_or(0, |culprit| culprit.pid) == self.culprit
             && self.victims.iter().all(|pid| hitch.victims.contains(pid))
     }
 }

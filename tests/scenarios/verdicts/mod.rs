@@ -6,6 +6,7 @@ mod compositors;
 mod demo;
 mod disruptions;
 mod explicit_sync;
+mod drivers;
 mod hard_cases;
 mod kms;
 mod replay;

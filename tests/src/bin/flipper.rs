@@ -13,6 +13,12 @@ struct Args {
     /// Use the page-flip call instead of atomic commits
     #[arg(long)]
     legacy: bool,
+    /// Switch variable refresh on
+    #[arg(long)]
+    vrr: bool,
+    /// Flip without waiting for a vblank
+    #[arg(long)]
+    tear: bool,
     #[command(flatten)]
     player: PlayerArgs,
 }
@@ -20,6 +26,13 @@ struct Args {
 fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     play(&args.player, |_| {
-        Crtc::open(args.card, args.refresh_hz, args.legacy)
+        let mut crtc = Crtc::open(args.card, args.refresh_hz, args.legacy)?;
+        if args.vrr {
+            crtc.vary_refresh()?;
+        }
+        if args.tear {
+            crtc.tear();
+        }
+        Ok(crtc)
     })
 }

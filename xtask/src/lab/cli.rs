@@ -41,6 +41,9 @@ pub struct Args {
     /// Load the module that runs timed jobs on the DRM scheduler
     #[arg(long)]
     gpu: bool,
+    /// Start with no display, and let the script's `imitate` load the imitation driver
+    #[arg(long)]
+    imitation: bool,
     /// Boot the root that has browsers, toolkits and players
     #[arg(long)]
     real_programs: bool,
@@ -91,6 +94,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if args.gpu {
         guest = guest.gpu();
+    }
+    if args.imitation {
+        guest = guest.imitation();
     }
     for path in &args.file {
         let name = path.file_name().context("--file needs a file's name")?;

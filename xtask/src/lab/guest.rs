@@ -46,6 +46,7 @@ pub struct Guest {
     memory_megabytes: u32,
     systemd: bool,
     gpu: bool,
+    imitation: bool,
     real_programs: bool,
     suspendable: bool,
     echo: bool,
@@ -70,6 +71,7 @@ impl Guest {
             memory_megabytes: 1536,
             systemd: false,
             gpu: false,
+            imitation: false,
             real_programs: false,
             suspendable: false,
             echo: false,
@@ -124,6 +126,12 @@ impl Guest {
     /// Loads `labgpu`, a render device with timeline sync objects and, from Linux 6.12, timed jobs.
     pub fn gpu(self) -> Guest {
         Guest { gpu: true, ..self }
+    }
+
+    /// Starts with no display. The script's `imitate` makes one that behaves as a real driver.
+    pub fn imitation(mut self) -> Guest {
+        self.imitation = true;
+        self.displays(0)
     }
 
     /// Boots the root that has browsers, toolkits and players.
@@ -274,6 +282,9 @@ impl Guest {
         }
         if self.gpu {
             link(&sources.gpu_module()?, Path::new("labgpu.ko"))?;
+        }
+        if self.imitation {
+            link(&sources.display_module()?, Path::new("labdisplay.ko"))?;
         }
         for (name, text) in GUEST_FILES {
             fs::write(lab.join(name), text)?;

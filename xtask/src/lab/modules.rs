@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::cache::{Cache, remove_tree};
 use super::{Arch, Kernel, root};
@@ -14,6 +14,16 @@ use crate::host;
 const INITRAMFS_INIT: &str = include_str!("../../guest/initramfs.sh");
 const FAULTS_SOURCE: &str = include_str!("../../guest/labfaults.c");
 const GPU_SOURCE: &str = include_str!("../../guest/labgpu.c");
+const DISPLAY_SOURCE: &str = include_str!("../../guest/labdisplay.c");
+/// vkms is compiled as it is, but for these calls, which go to `labdisplay.c` instead.
+const DISPLAY_MAKEFILE: &str = "\
+obj-m := labdisplay.o
+vkms := $(patsubst %.c,%.o,$(notdir $(wildcard $(src)/vkms_*.c)))
+labdisplay-y := $(vkms) imitation.o
+diverted := drm_vblank_init drm_dev_register drm_dev_unregister drm_fbdev_shmem_setup
+CFLAGS_vkms_drv.o := $(foreach name,$(diverted),-D$(name)=lab_$(name))
+CFLAGS_imitation.o := -Werror
+";
 
 /// The cached files that one kernel needs.
 pub struct Images {
@@ -103,6 +113,24 @@ impl Sources {
             self.compile(folder, &[name])
         })?;
         Ok(folder.join(format!("{name}.ko")))
+    }
+
+    /// `labdisplay.ko`, which imitates real display drivers.
+    pub fn display_module(&self) -> Result<PathBuf> {
+        ensure!(
+            self.kernel == Kernel::V6_12,
+            "the imitation driver is built for Linux 6.12 only: use --kernel 6.12"
+        );
+        let recipe = format!("{DISPLAY_MAKEFILE}{DISPLAY_SOURCE}");
+        let folder = self.entry("labdisplay", &recipe, |folder| {
+            let source = folder.join("labdisplay");
+            let vkms = self.packages.join("vkms");
+            host::output(Command::new("cp").arg("-rT").arg(vkms).arg(&source))?;
+            fs::write(source.join("imitation.c"), DISPLAY_SOURCE)?;
+            fs::write(source.join("Makefile"), DISPLAY_MAKEFILE)?;
+            self.compile(folder, &["labdisplay"])
+        })?;
+        Ok(folder.join("labdisplay.ko"))
     }
 
     /// Compiles each `folder/NAME/` to `folder/NAME.ko`, with the guest root's compiler.

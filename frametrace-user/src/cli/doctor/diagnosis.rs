@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
 use super::vblank_request::{Answer, Card};
-use crate::event::{self, Coverage, Event, Kind, display_id};
+use crate::entry::{Entry, detail};
+use crate::event::{self, Coverage, Kind, display_id};
 use crate::export::printable;
 use crate::source::live::LiveArgs;
 
 const NO_VBLANK: &str = "cannot see missed vsyncs: the driver has no vblank, so only frame intervals are \
-    reported. Use a driver that has (bochs and virtio-gpu have in Linux 7.3; nvidia-drm needs vblank=1)";
+    reported. Use a driver that has (bochs and virtio-gpu have in Linux 7.3)";
+const NVIDIA: &str = "nvidia-drm";
+const NVIDIA_NO_VBLANK: &str = "cannot see its vblanks: the driver has none, so missed vsyncs are inferred from when flips complete";
+const NVIDIA_ADVICE: &str = "Boot with nvidia-drm.vblank=1 to measure them";
 
 #[derive(Default)]
 struct Display {
@@ -32,6 +36,10 @@ pub struct Diagnosis {
     app_frames: u64,
     inputs: u64,
     lost: u64,
+    /// By program.
+    skipped_runs: BTreeMap<String, u64>,
+    /// NVIDIA's driver has had the parameter only since after version 595.
+    pub nvidia_offers_vblank: bool,
 }
 
 impl Diagnosis {
@@ -43,7 +51,16 @@ impl Diagnosis {
         }
     }
 
-    pub fn observe(&mut self, event: Event) {
+    pub fn observe(&mut self, entry: Entry) {
+        let event = match entry {
+            Entry::Event(event) => event,
+            Entry::Detail(detail) => {
+                if let Some(detail::Kind::SkippedRuns(runs)) = detail.kind {
+                    *self.skipped_runs.entry(runs.program).or_default() += runs.count;
+                }
+                return;
+            }
+        };
         match event.kind {
             Some(Kind::Session(session)) => self.kernel_release = session.kernel_release,
             Some(Kind::Coverage(coverage)) => self.coverage = *coverage,
@@ -85,6 +102,7 @@ impl Diagnosis {
                 !self.coverage.commits && self.displays.values().any(|it| it.vblanks > 0);
             let verdict = match card.answer {
                 _ if is_listed => continue,
+                Answer::Unsupported if card.is_nvidia => &self.without_vblank(NVIDIA),
                 Answer::Unsupported => NO_VBLANK,
                 Answer::Accepted if may_be_listed => continue,
                 Answer::Accepted => {
@@ -99,6 +117,17 @@ impl Diagnosis {
         Ok(())
     }
 
+    fn without_vblank(&self, driver: &str) -> String {
+        match driver {
+            // Without commits, no display's driver or mode is known.
+            NVIDIA if !self.coverage.commits && !self.nvidia_offers_vblank => NO_VBLANK.into(),
+            NVIDIA if !self.coverage.commits => format!("{NO_VBLANK}. {NVIDIA_ADVICE}"),
+            NVIDIA if self.nvidia_offers_vblank => format!("{NVIDIA_NO_VBLANK}. {NVIDIA_ADVICE}"),
+            NVIDIA => NVIDIA_NO_VBLANK.into(),
+            _ => NO_VBLANK.into(),
+        }
+    }
+
     fn verdict(&self, display: &Display) -> String {
         let Display {
             description,
@@ -106,10 +135,10 @@ impl Diagnosis {
             flips,
         } = display;
         match (vblanks, flips) {
-            _ if !description.has_vblank => NO_VBLANK.into(),
+            _ if !description.has_vblank => self.without_vblank(&description.driver),
             _ if !description.active => "off".into(),
             (0, 0) => "cannot see it: no vblank and no flip fired".into(),
-            (0, _) => format!("{flips} flips seen, but no vblank"),
+            (0, _) => format!("{flips} flips seen, each with the time of its vblank"),
             _ if !self.coverage.commits => format!("{vblanks} vblanks seen"),
             (_, 0) => format!(
                 "{vblanks} vblanks seen, but no flip. If it was not idle, its driver or server bypasses KMS commits"
@@ -228,6 +257,12 @@ impl fmt::Display for Diagnosis {
         for warning in &self.warnings {
             writeln!(output, "\nwarning: {}", printable(warning))?;
         }
+        for (program, count) in &self.skipped_runs {
+            writeln!(
+                output,
+                "\nwarning: the kernel skipped {count} runs of the probe {program}, as a preemptible one does under load; frames are judged all the same"
+            )?;
+        }
         if self.lost != 0 {
             writeln!(
                 output,
@@ -248,6 +283,7 @@ mod tests {
         let card = Card {
             number: 1,
             answer: Answer::Accepted,
+            is_nvidia: false,
         };
         let mut diagnosis = Diagnosis::new(&LiveArgs::default(), [card].into_iter());
         let coverage = Coverage {
@@ -256,7 +292,7 @@ mod tests {
             fences: true,
             ..Coverage::default()
         };
-        diagnosis.observe(event::at(0, Kind::Coverage(coverage.into())));
+        diagnosis.observe(event::at(0, Kind::Coverage(coverage.into())).into());
         let text = diagnosis.to_string();
         assert!(
             text.contains("card1: cannot see it: vblanks were asked for and none fired"),
@@ -266,5 +302,21 @@ mod tests {
             text.contains("commits     silent") && !text.contains(" seen "),
             "{text}"
         );
+    }
+
+    #[test]
+    fn nvidias_vblank_parameter_is_advised_only_where_it_exists() {
+        for exists in [false, true] {
+            let card = Card {
+                number: 0,
+                answer: Answer::Unsupported,
+                is_nvidia: true,
+            };
+            let mut diagnosis = Diagnosis::new(&LiveArgs::default(), [card].into_iter());
+            (diagnosis.coverage.commits, diagnosis.nvidia_offers_vblank) = (true, exists);
+            let text = diagnosis.to_string();
+            assert!(text.contains("missed vsyncs are inferred"), "{text}");
+            assert_eq!(text.contains("vblank=1"), exists, "{text}");
+        }
     }
 }

@@ -32,6 +32,7 @@ pub enum Answer {
 pub struct Card {
     pub number: u32,
     pub answer: Answer,
+    pub is_nvidia: bool,
 }
 
 /// The request stands for as long as this is kept.
@@ -48,8 +49,14 @@ impl VblankRequest {
         entries.find(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))?;
         let device = File::open(format!("/dev/dri/card{number}")).ok();
         let answer = device.as_ref().map_or(Answer::Refused, ask);
+        let driver = fs::read_link(format!("/sys/class/drm/card{number}/device/driver"));
+        let is_nvidia = driver.is_ok_and(|driver| driver.ends_with("nvidia"));
         Some(Self {
-            card: Card { number, answer },
+            card: Card {
+                number,
+                answer,
+                is_nvidia,
+            },
             _device: device,
         })
     }

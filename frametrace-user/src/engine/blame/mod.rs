@@ -4,6 +4,7 @@ mod app;
 mod cause;
 mod composition;
 mod conduct;
+mod driver;
 pub mod functions;
 mod hindrances;
 mod overruns;
@@ -205,7 +206,7 @@ impl Case<'_> {
         let (path, work) = (&self.path, &self.path.commit.work);
         let passed = |time_ns| {
             latch
-                .vsyncs_passed(time_ns, path.flip.present_ns)
+                .vsyncs_passed(time_ns, path.flip.vsync_ns())
                 .min(spare_vsyncs)
         };
         if spare_vsyncs == 0 || passed(work.post_ns) == 0 {
@@ -224,6 +225,7 @@ impl Case<'_> {
                 waiter: Waiter::Work,
                 excess_ns: scanout_ns,
                 explanation: hindrances::of_scanout(self, scanout_ns).map(Box::new),
+                explanation: driver::explain(self, passed).map(Box::new),
                 ..Delay::nobody()
             })
         } else {

@@ -69,6 +69,11 @@ impl Commits {
         }
     }
 
+    pub fn get_mut(&mut self, id: u64) -> Option<&mut KmsCommit> {
+        let in_flight = self.in_flight.iter_mut().find(|commit| commit.id == id)?;
+        Some(&mut in_flight.commit)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.in_flight.is_empty()
     }

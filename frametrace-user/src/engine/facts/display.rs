@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::grid::{Grid, keeps_to_a_grid};
 use super::processes::bounded_text;
 use super::records::{Presentation, known_ns, signed_ns, unsigned_ns};
 use super::vsync::{Observation, PERIOD_RANGE_NS, VsyncModel};
@@ -32,6 +33,9 @@ pub struct DisplayState {
     declared: bool,
     blanking_ns: i64,
     model: VsyncModel,
+    grid: Grid,
+    /// The number and time of the last flip's vblank, until that is traced or given up on.
+    untraced: Option<(u64, i64)>,
     sequence: Option<u64>,
     undated: Option<Undated>,
     last_delivered: Option<u64>,
@@ -58,6 +62,8 @@ impl DisplayState {
             declared: false,
             blanking_ns: 0,
             model: VsyncModel::default(),
+            grid: Grid::default(),
+            untraced: None,
             sequence: None,
             undated: None,
             last_delivered: None,
@@ -76,6 +82,7 @@ impl DisplayState {
     pub fn interrupt(&mut self) {
         self.begin_epoch();
         self.model.interrupt();
+        (self.grid, self.untraced) = (Grid::default(), None);
     }
 
     pub fn declare(
@@ -106,7 +113,7 @@ impl DisplayState {
         };
         let mode = |info: &Display| (info.period_ns, info.active, info.variable_refresh);
         if mode(&info) != mode(old) {
-            self.begin_epoch();
+            self.interrupt();
             self.model = VsyncModel::default();
         }
         self.publish(time_ns, info, sink);
@@ -132,6 +139,19 @@ impl DisplayState {
         } else {
             None
         };
+        self.untraced.take_if(|(flipped, _)| *flipped == sequence);
+        self.expire_untraced(i64::MAX, sink);
+        self.count_vblank(sequence, time_ns, self.precise, sink);
+        earlier_flip.or_else(|| self.date_delivery(sink))
+    }
+
+    fn count_vblank(
+        &mut self,
+        sequence: u64,
+        time_ns: i64,
+        precise: bool,
+        sink: &mut dyn FnMut(&Finding),
+    ) {
         // An interrupt that finds the counter unchanged is traced again.
         if self.model.last().is_none_or(|(last, _)| last != sequence) {
             let (interval_ns, prediction_error_ns) = self.observe(sequence, time_ns, sink);
@@ -141,10 +161,39 @@ impl DisplayState {
                 time_ns: unsigned_ns(time_ns),
                 interval_ns: interval_ns.map(unsigned_ns),
                 prediction_error_ns: prediction_error_ns.filter(|_| !self.info.variable_refresh),
-                precise: self.precise,
+                precise,
             }));
         }
-        earlier_flip.or_else(|| self.date_delivery(sink))
+    }
+
+    /// Takes what a commit's flip says of the vsyncs, and gives it one if its driver does not.
+    pub fn align(&mut self, flip: &mut Presentation, sink: &mut dyn FnMut(&Finding)) {
+        let Some(commit) = &flip.commit else { return };
+        if let Some(sequence) = flip.sequence.filter(|_| self.declared && !commit.tearing) {
+            self.expire_untraced(i64::MAX, sink);
+            let is_new = self.model.last().is_none_or(|(last, _)| last < sequence);
+            self.untraced = is_new.then_some((sequence, flip.present_ns));
+        }
+        // A move of the cursor may complete at once.
+        if self.is_on_inferred_grid()
+            && !(commit.tearing || commit.cursor_only || self.info.variable_refresh)
+            && let Some(period_ns) = flip.period_ns()
+        {
+            flip.grid_point = Some(self.grid.place(flip.present_ns, period_ns));
+        }
+    }
+
+    /// Intel's displays flip with no vblank interrupt. A flip from before `time_ns` stands for it.
+    fn expire_untraced(&mut self, time_ns: i64, sink: &mut dyn FnMut(&Finding)) {
+        if let Some((sequence, vblank_ns)) = self.untraced.take_if(|(_, ns)| *ns < time_ns) {
+            // Blanking is known only of drivers that time their vblanks by the scan-out.
+            let precise = self.precise || self.blanking_ns > 0;
+            self.count_vblank(sequence, vblank_ns, precise, sink);
+        }
+    }
+
+    fn is_on_inferred_grid(&self) -> bool {
+        !self.info.has_vblank && keeps_to_a_grid(self.info.driver.as_deref())
     }
 
     /// Takes a delivery for a flip. Returns the one before it, if that was still waiting.
@@ -191,6 +240,7 @@ impl DisplayState {
         time_ns: i64,
         sink: &mut dyn FnMut(&Finding),
     ) -> Option<Presentation> {
+        self.expire_untraced(time_ns, sink);
         self.undated
             .as_ref()
             .filter(|undated| undated.time_ns < time_ns)?;
@@ -208,9 +258,10 @@ impl DisplayState {
             sequence: self.info.has_vblank.then(|| self.unwrap_sequence(sequence)),
             display: self.info.clone(),
             epoch: self.epoch,
-            scored: self.info.has_vblank && self.info.active,
+            scored: (self.info.has_vblank || self.is_on_inferred_grid()) && self.info.active,
             blanking_ns: self.blanking_ns,
             present_ns,
+            grid_point: None,
             completed_ns,
             commit: None,
             surfaces: Vec::new(),

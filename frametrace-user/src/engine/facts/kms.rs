@@ -11,6 +11,7 @@ use super::processes::Processes;
 use super::records::{
     KmsCommit, Presentation, ThreadClock, Work, key, known_ns, signed_ns, unsigned_ns,
 };
+use crate::entry::detail::CommitWorker;
 use crate::event::{self, Coverage};
 use crate::model::{Display, Finding, Process, Role};
 
@@ -218,6 +219,8 @@ impl Kms {
             work,
             accepted_ns: time_ns,
             started_ns: None,
+            programmed_ns: None,
+            worker_tid: None,
             next_clock: None,
             role: if serving.is_some() || clients_unseen {
                 Role::Compositor
@@ -247,6 +250,13 @@ impl Kms {
             stall: None,
         };
         output.commits.submit(in_flight, sink);
+    }
+
+    pub fn name_worker(&mut self, worker: &CommitWorker) {
+        let output = self.outputs.get_mut(&worker.display);
+        if let Some(commit) = output.and_then(|output| output.commits.get_mut(worker.commit)) {
+            commit.worker_tid = Some(worker.tid);
+        }
     }
 
     pub fn abort(&mut self, time_ns: i64, commit: u64, sink: &mut dyn FnMut(&Finding)) {
@@ -292,6 +302,7 @@ impl Kms {
             plausible_ns(event.present_ns, time_ns)
         };
         commit.started_ns = known_ns(event.fences_ready_ns).map(|ready_ns| ready_ns.min(time_ns));
+        commit.programmed_ns = known_ns(event.programmed_ns).map(|ns| ns.min(time_ns));
         let fences_ready_ns = commit.started_ns.unwrap_or(time_ns);
         fences.resolve(&awaited, fences_ready_ns, &mut commit.work);
         let mut flip =
@@ -302,6 +313,8 @@ impl Kms {
         flip.commit = Some(commit);
         if modeset || void || present_ns.is_none() {
             isolate(&mut flip, &mut output.display);
+        } else {
+            output.display.align(&mut flip, sink);
         }
         Some(flip)
     }

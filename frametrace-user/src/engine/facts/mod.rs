@@ -5,11 +5,13 @@ mod commits;
 pub mod compositors;
 mod display;
 pub mod fences;
+mod grid;
 pub mod journals;
 mod kms;
 pub mod processes;
 pub mod records;
 mod rings;
+mod skips;
 pub mod surface;
 mod unread;
 mod vsync;
@@ -27,7 +29,7 @@ use self::unread::Unread;
 use self::x11::X11;
 use super::link::Linker;
 use super::tuning::{FEEDBACK_NS, SETTLE_NS};
-use crate::entry::detail::{Forecast, PointSubmitted, QueuedCommit, Rendering};
+use crate::entry::detail::{CommitWorker, Forecast, PointSubmitted, QueuedCommit, Rendering};
 use crate::event::{self, Attach, Kind, ThreadState, Trouble};
 use crate::model::{FenceWork, Finding};
 
@@ -44,6 +46,8 @@ pub struct Facts {
     kms: Kms,
     unread: Unread,
     x11: X11,
+    reads_doubted_until_ns: Option<i64>,
+    warned_of_skips: bool,
     unsettled: VecDeque<Presentation>,
 }
 
@@ -105,6 +109,7 @@ impl Facts {
                 let task = callback.task.unwrap_or_default();
                 self.compositors.saw_callback(time_ns, &task);
                 self.unread.end(task.pid, time_ns, sink);
+                self.assume_read(callback);
                 let display = self.kms.last_active_display();
                 self.clients
                     .call_back(time_ns, callback.connection, callback.surface, display);
@@ -193,6 +198,10 @@ impl Facts {
     pub fn forecast(&mut self, time_ns: i64, forecast: &Forecast) {
         self.clients
             .forecast(time_ns, forecast, self.ignore_feedback);
+    }
+
+    pub fn name_worker(&mut self, worker: &CommitWorker) {
+        self.kms.name_worker(worker);
     }
 
     /// Does what the passing of time calls for, such as reporting a stall.
@@ -345,6 +354,7 @@ impl Facts {
         if let Some(reader) = connection.and_then(|connection| connection.compositor_pid)
             && commit.attach() == Attach::Buffer
             && !self.kms.is_blind(time_ns)
+            && !self.may_miss_reads(time_ns)
             && !self.unread.is_waiting_for(reader)
             && let Some(compositor) = self.compositors.get(reader)
         {

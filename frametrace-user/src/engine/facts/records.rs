@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::grid::GridPoint;
 use crate::event::Task;
 use crate::model::{Display, Link, Process, Role};
 
@@ -97,6 +98,10 @@ pub struct KmsCommit {
     pub accepted_ns: i64,
     /// When the kernel's own work on it got past its fences.
     pub started_ns: Option<i64>,
+    /// When the driver had handed it to the hardware.
+    pub programmed_ns: Option<i64>,
+    /// The thread that did both, if the flip was slow to come.
+    pub worker_tid: Option<u32>,
     /// The committer's clocks at its next commit, if that came soon.
     pub next_clock: Option<ThreadClock>,
     pub role: Role,
@@ -191,6 +196,8 @@ pub struct Presentation {
     pub blanking_ns: i64,
     pub sequence: Option<u64>,
     pub present_ns: i64,
+    /// Where a driver without vblank completes its flips at a fixed rate all the same.
+    pub grid_point: Option<GridPoint>,
     /// When the committer was told.
     pub completed_ns: i64,
     /// `None` where only flips are seen. Boxed, since a flip is moved from queue to queue.
@@ -201,6 +208,11 @@ pub struct Presentation {
 }
 
 impl Presentation {
+    /// The vsync that showed it, which is earlier than a completion that has no timestamp.
+    pub fn vsync_ns(&self) -> i64 {
+        self.grid_point.map_or(self.present_ns, |it| it.time_ns)
+    }
+
     pub fn period_ns(&self) -> Option<i64> {
         self.display.period_ns.map(signed_ns)
     }

@@ -176,7 +176,7 @@ impl InputJudge {
         });
     }
 
-    fn go_blind(&mut self, start_ns: u64, end_ns: u64) {
+    pub(super) fn go_blind(&mut self, start_ns: u64, end_ns: u64) {
         if self.blind_spans.len() == MAX_BLIND_SPANS
             && let Some(oldest) = self.blind_spans.pop_front()
             && let Some(next) = self.blind_spans.front_mut()

@@ -4,14 +4,18 @@
 const STRIKES: u32 = 3;
 /// A commit passes through a kernel worker, which is not equally quick each time.
 const JITTER_NS: i64 = 1_000_000;
+/// Drivers latch by a varying time, so a punctual frame counts for one or two runs of this many.
+const RUN_FRAMES: u32 = 64;
 
 #[derive(Default)]
 pub struct Latch {
     period_ns: i64,
     /// How long before a vblank's timestamp work must be ready.
     margin_ns: i64,
-    /// The least time in hand with which a frame has made its vsync.
-    least_lead_ns: Option<i64>,
+    epoch: u64,
+    /// The least time in hand with which a frame made its vsync, in this run and in the last.
+    least_leads_ns: [Option<i64>; 2],
+    frames_in_run: u32,
     strikes: u32,
 }
 
@@ -27,6 +31,13 @@ impl Latch {
         }
     }
 
+    /// How close frames came in another epoch says nothing of this one.
+    pub fn set_epoch(&mut self, epoch: u64) {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            (self.least_leads_ns, self.frames_in_run) = ([None; 2], 0);
+        }
+    }
+
     pub fn margin_ns(&self) -> i64 {
         self.margin_ns
     }
@@ -37,10 +48,12 @@ impl Latch {
         let missed_lead_ns = lead_ns - self.period_ns;
         if missed_lead_ns < self.margin_ns {
             self.margin_ns = self.margin_ns.min(lead_ns.max(0));
-            self.least_lead_ns = Some(
-                self.least_lead_ns
-                    .map_or(lead_ns, |least_ns| least_ns.min(lead_ns)),
-            );
+            if self.frames_in_run == RUN_FRAMES {
+                (self.least_leads_ns, self.frames_in_run) = ([None, self.least_leads_ns[0]], 0);
+            }
+            let least_ns = self.least_leads_ns[0].get_or_insert(lead_ns);
+            *least_ns = lead_ns.min(*least_ns);
+            self.frames_in_run += 1;
         } else if had_room && missed_lead_ns < self.earliest_latch_ns() {
             self.strikes = self.strikes.saturating_add(1);
             if missed_lead_ns < self.period_ns / 4 || self.strikes >= STRIKES {
@@ -49,10 +62,11 @@ impl Latch {
         }
     }
 
-    /// The latch point is no earlier than a punctual frame was ready, give or take its own jitter.
+    /// The latch point is no earlier than a recent punctual frame was ready, give or take jitter.
     fn earliest_latch_ns(&self) -> i64 {
         let jitter_ns = JITTER_NS.min(self.period_ns / 16);
-        self.least_lead_ns
+        let least_lead_ns = self.least_leads_ns.into_iter().flatten().min();
+        least_lead_ns
             .map_or(i64::MAX, |least_ns| least_ns + jitter_ns)
             .min(self.period_ns / 2)
     }

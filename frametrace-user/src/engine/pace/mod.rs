@@ -4,6 +4,7 @@ pub mod cadence;
 pub mod gap;
 pub mod latch;
 mod recurrence;
+pub mod waking;
 
 use std::collections::VecDeque;
 

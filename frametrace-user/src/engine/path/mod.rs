@@ -85,7 +85,7 @@ impl Mark {
         let commit = flip.commit.as_deref();
         Self {
             epoch: flip.epoch,
-            sequence: flip.sequence,
+            sequence: flip.sequence.or(flip.grid_point.map(|it| it.number)),
             present_ns: flip.present_ns,
             completed_ns: flip.completed_ns,
             post_ns: work.map(|work| work.post_ns),
@@ -180,7 +180,7 @@ impl<'a> Path<'a> {
                 let ready_ns = self.end_ns(Step::CommitFence);
                 self.starved_start_ns(ready_ns).unwrap_or(ready_ns)
             }
-            (Step::Scanout, _) => self.flip.present_ns,
+            (Step::Scanout, _) => self.flip.vsync_ns(),
         }
     }
 
@@ -193,6 +193,16 @@ impl<'a> Path<'a> {
         let spent = Spent::between(self.commit.work.clock, self.commit.next_clock, 0)?;
         let delay_ns = started_ns - ready_ns;
         (spent.runqueue_ns >= delay_ns - delay_ns / 4).then_some(started_ns)
+    }
+
+    /// The part of `Scanout` that the kernel's worker and the driver took, if the driver says.
+    pub fn programming(&self) -> Option<Segment> {
+        // A commit waits for the flip before it, through no fault of theirs.
+        let free_ns = self.previous.map_or(0, |previous| previous.completed_ns);
+        Some(Segment {
+            from_ns: self.end_ns(Step::Handover).max(free_ns),
+            to_ns: self.commit.programmed_ns.or(self.commit.started_ns)?,
+        })
     }
 
     /// From the post until the compositor read it, less its wait in an X server that had read it.

@@ -17,6 +17,7 @@ pub struct Usual {
     pub unused: Recent,
     pub submit: Recent,
     pub rendering: Recent,
+    pub programming: Recent,
     /// A surface's latch point, as of its last punctual frame.
     pub latch_offset_ns: Option<i64>,
     /// By [`Hand`]: running, runnable and asleep.
@@ -30,6 +31,9 @@ impl Usual {
         let submit_ns = path.segment(Step::Submit).duration_ns();
         self.submit.push(submit_ns);
         self.rendering.push(path.rendering_ns());
+        if let Some(span) = path.programming().filter(|_| path.surface.is_none()) {
+            self.programming.push(span.duration_ns());
+        }
         if let Some(offer) = path.offer() {
             if offer.gate_ns.is_some() {
                 self.cue.push(path.segment(Step::Cue).duration_ns());

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::Window;
+use crate::entry::detail::{self, Detail};
 use crate::event::{Attach, Event, Kind};
 
 const MILLISECOND_NS: u64 = 1_000_000;
@@ -92,6 +93,15 @@ impl Gaps {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// The kernel's worker may be what held a slow commit up.
+    pub fn note(&mut self, detail: &Detail) {
+        if let Some(detail::Kind::CommitWorker(worker)) = &detail.kind
+            && let Some(commit_ns) = self.display(worker.display).and_then(|it| it.commit_ns)
+        {
+            self.want(commit_ns, detail.time_ns, vec![worker.tid]);
         }
     }
 

@@ -1,10 +1,12 @@
 //! Turns the probes' records into events.
 
+use frametrace_ebpf::drivers::CommitWorker;
 use frametrace_ebpf::record::{Header, Record, commit_flag, display_flag};
 use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
 
 use super::cgroup;
+use super::unsubmitted::Unsubmitted;
 use crate::entry::{Entry, detail};
 use crate::event::{self, Kind, ThreadState, Trouble};
 
@@ -23,6 +25,7 @@ pub struct Decoder {
     /// The probes describe these again and again; only changes are passed on.
     processes: FxHashMap<u32, event::Process>,
     displays: FxHashMap<u32, event::Display>,
+    unsubmitted: Unsubmitted,
     /// The first and last step of a suspend, until they are taken.
     pub suspend_span_ns: Option<(u64, u64)>,
 }
@@ -46,6 +49,8 @@ impl Decoder {
         if let Ok((header, body)) = Header::read_from_prefix(bytes)
             && let Some(kind) = self.kind(header, body, events)
         {
+            let warning = self.unsubmitted.observe(&kind);
+            events.extend(warning.map(|warning| event::at(header.time_ns, warning).into()));
             events.push(event::at(header.time_ns, kind).into());
         }
     }
@@ -56,6 +61,17 @@ impl Decoder {
             time_ns, subject, ..
         } = header;
         let (display, connection, pid) = (subject, subject, subject);
+        if header.kind == CommitWorker::KIND {
+            let (CommitWorker { commit, tid }, _) = CommitWorker::read_from_prefix(bytes).ok()?;
+            let tid = tid as u32;
+            let worker = detail::CommitWorker {
+                display,
+                commit,
+                tid,
+            };
+            events.push(Entry::detail(time_ns, detail::Kind::CommitWorker(worker)));
+            return None;
+        }
         Some(by_kind! { header, bytes, rest;
             Vblank(it) => {
                 self.introduce_bare_pipe(header, events);

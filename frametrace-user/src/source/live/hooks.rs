@@ -150,6 +150,13 @@ pub const INTEL: Group = Group {
     )],
 };
 
+/// Absent from some builds, and ambiguous while both drivers are loaded.
+pub const INTEL_STATE_BUFFER: Group = Group {
+    shows: "when an Intel display is programmed through its state buffer",
+    need: Some(Need::Commits),
+    hooks: &[hook(Kprobe, "intel_buffer_started", &["intel_dsb_commit"])],
+};
+
 /// Those that can run without atomic modesetting.
 pub const LEGACY_DRIVERS: &[&str] = &["radeon", "amdgpu", "nouveau", "gma500_gfx", "armada"];
 pub const LEGACY_FLIPS: Group = Group {

@@ -17,7 +17,7 @@ use super::decode::{text, thread_state};
 use super::layout::JournalLayout;
 use super::ring::Shared;
 use crate::entry::Entry;
-use crate::entry::detail::{Kind, Sleep, Stillness, Thread, hindrance};
+use crate::entry::detail::{Detail, Kind, Sleep, Stillness, Thread, hindrance};
 use crate::event::{Event, ThreadState};
 use crate::source::journal::{Gaps, Line, Wait, excerpt};
 
@@ -64,6 +64,10 @@ impl Journal {
 
     pub fn begin_again(&mut self, now_ns: u64) {
         self.start_ns = now_ns;
+    }
+
+    pub fn note(&mut self, detail: &Detail) {
+        self.gaps.note(detail);
     }
 
     /// Appends a journal for each gap between the frames observed since the last call.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use frametrace_ebpf::journal::{self, Field};
 use frametrace_ebpf::layout::{FIELD_COUNT, LOOKUPS, Lookup, MISSING, Need};
-use frametrace_ebpf::{stacks, sync};
+use frametrace_ebpf::{drivers, stacks, sync};
 
 use super::btf::{Btf, Definitions, MAX_BYTES};
 use super::hooks;
@@ -22,6 +22,7 @@ pub struct Layout {
     pub journal: JournalLayout,
     pub stacks: [u32; stacks::LOOKUPS.len()],
     pub sync: [u32; sync::LOOKUPS.len()],
+    pub drivers: [u32; drivers::LOOKUPS.len()],
     /// The functions that fentry attaches to, with their BTF ids, lowest first.
     pub entry_ids: Vec<(&'static str, u32)>,
 }
@@ -35,6 +36,7 @@ impl Layout {
         },
         stacks: [MISSING; stacks::LOOKUPS.len()],
         sync: [MISSING; sync::LOOKUPS.len()],
+        drivers: [MISSING; drivers::LOOKUPS.len()],
         entry_ids: Vec::new(),
     };
 
@@ -93,6 +95,7 @@ impl Layout {
             values: std::array::from_fn(|field| answer(&LOOKUPS[field].1)),
             stacks: stacks::LOOKUPS.each_ref().map(&mut answer),
             sync: sync::LOOKUPS.each_ref().map(&mut answer),
+            drivers: drivers::LOOKUPS.each_ref().map(&mut answer),
             journal: JournalLayout {
                 values: journal::LOOKUPS.each_ref().map(&mut answer),
                 preempt_count_distance: files

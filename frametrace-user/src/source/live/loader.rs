@@ -1,6 +1,6 @@
 //! Loads the compiled probes and attaches them, one group of hooks at a time.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 
 use anyhow::{Context, Result, anyhow, bail};
 use aya::Ebpf;
@@ -9,7 +9,8 @@ use frametrace_ebpf::control::feature;
 
 use super::hooks::{Group, Hook, Mechanism};
 use super::layout::Layout;
-use super::lean_btf;
+use super::skips::Skippable;
+use super::{lean_btf, lru};
 use super::stillness::RestingHook;
 
 #[cfg(target_arch = "x86_64")]
@@ -41,7 +42,7 @@ pub struct Attached {
 pub struct Loader {
     pub probes: Ebpf,
     attached: Vec<Attached>,
-    skippable: Vec<OwnedFd>,
+    skippable: Vec<Skippable>,
     pub resting: Vec<RestingHook>,
     entry_btf: aya::Btf,
 }
@@ -63,10 +64,14 @@ impl Loader {
             .override_global("PREEMPT_COUNT_DISTANCE", &preempt_count_distance, true)
             .override_global("STACK_LAYOUT", &settings.layout.stacks[..], true)
             .override_global("SYNC_LAYOUT", &settings.layout.sync[..], true)
+            .override_global("DRIVER_LAYOUT", &settings.layout.drivers[..], true)
             .override_global("FEATURES", &settings.features, true)
             .override_global("POSSIBLE_CPUS", &cpus, true)
             .override_global("AYA_LOG_LEVEL", &log_level, true)
             .map_max_entries("RECORDS", settings.ring_bytes);
+        for (name, entries) in lru::enlargements(OBJECT, settings.layout) {
+            loader.map_max_entries(name, entries);
+        }
         if settings.features & feature::STACKS == 0 {
             loader.map_max_entries("STACKS", 1);
         }
@@ -170,8 +175,9 @@ impl Loader {
         };
         let target = outcome.map_err(|error| explain(error, mechanism, first))?;
         if hook.can_be_skipped {
+            let descriptor = program.fd()?.as_fd().try_clone_to_owned()?;
             self.skippable
-                .push(program.fd()?.as_fd().try_clone_to_owned()?);
+                .push(Skippable::new(hook.program, descriptor));
         }
         self.attached.push(Attached { target, mechanism });
         Ok(())
@@ -188,8 +194,8 @@ impl Loader {
         };
     }
 
-    /// The probes, their hooks, and the programs whose skipped runs are losses.
-    pub fn finish(self) -> (Ebpf, Vec<Attached>, Vec<OwnedFd>) {
+    /// The probes, their hooks, and the programs whose skipped runs are counted.
+    pub fn finish(self) -> (Ebpf, Vec<Attached>, Vec<Skippable>) {
         (self.probes, self.attached, self.skippable)
     }
 

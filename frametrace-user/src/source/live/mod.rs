@@ -8,13 +8,16 @@ mod journal;
 mod layout;
 mod lean_btf;
 mod loader;
+mod lru;
 mod preflight;
 pub mod privileges;
 mod ring;
 mod sampler;
 mod setup;
+mod skips;
 mod stacks;
 mod stillness;
+mod unsubmitted;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
@@ -208,7 +211,7 @@ impl Live {
         let mut earlier = Vec::new();
         self.ring
             .read(|record| self.decoder.decode(record, &mut earlier));
-        self.ring.take_lost();
+        self.ring.take_lost(0, &mut Vec::new());
         self.ring.request_wake(false);
         self.watermark_ns = clock_ns(ClockId::Monotonic);
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -276,7 +279,8 @@ impl Live {
         self.stacks.drain(now_ns, events);
         self.is_animating = !is_complete || self.sampler.is_animating(now_ns);
         self.ring.request_wake(!self.is_animating);
-        events.extend(self.loss().map(Entry::from));
+        let loss = self.loss(events);
+        events.extend(loss.map(Entry::from));
         events.extend(self.suspend(now_ns).map(Entry::from));
         // A probe that was preempted can hand in a record after its time has been declared over.
         for event in &mut events[first..] {
@@ -319,6 +323,8 @@ impl Live {
                 self.journal
                     .iter_mut()
                     .for_each(|journal| journal.observe(event));
+            } else if let (Some(journal), Entry::Detail(detail)) = (&mut self.journal, entry) {
+                journal.note(detail);
             }
         }
         self.earlier_commits.retain(|&earlier| {
@@ -329,8 +335,8 @@ impl Live {
         is_complete
     }
 
-    fn loss(&mut self) -> Option<Event> {
-        let lost = self.ring.take_lost();
+    fn loss(&mut self, entries: &mut Vec<Entry>) -> Option<Event> {
+        let lost = self.ring.take_lost(self.watermark_ns, entries);
         (lost.count != 0).then(|| {
             let since_last_drain = || (self.watermark_ns, clock_ns(ClockId::Monotonic));
             let (first_ns, last_ns) = lost.span_ns.unwrap_or_else(since_last_drain);

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
@@ -11,6 +11,10 @@ use aya::Ebpf;
 use aya::maps::{Map, MapData, RingBuf};
 use frametrace_ebpf::control::Control;
 use rustix::mm::{MapFlags, ProtFlags};
+use rustix::time::ClockId;
+
+use super::skips::{self, Skippable};
+use crate::entry::Entry;
 
 /// The reader is woken when the ring is this many times larger than what it holds.
 const WAKE_FRACTION: u32 = 8;
@@ -76,13 +80,12 @@ pub struct Ring {
     read_position: Shared<AtomicUsize>,
     write_position: Shared<AtomicUsize>,
     control: Shared<Control>,
-    skippable: Vec<OwnedFd>,
+    skippable: Vec<Skippable>,
     lost: u64,
-    skipped: u64,
 }
 
 impl Ring {
-    pub fn take(probes: &mut Ebpf, bytes: u32, skippable: Vec<OwnedFd>) -> Result<Self> {
+    pub fn take(probes: &mut Ebpf, bytes: u32, skippable: Vec<Skippable>) -> Result<Self> {
         let records = RingBuf::try_from(probes.take_map("RECORDS").context("no ring buffer")?)?;
         let Some(Map::Array(control)) = probes.map("CONTROL") else {
             bail!("the probes have no controls");
@@ -95,7 +98,6 @@ impl Ring {
             bytes,
             skippable,
             lost: 0,
-            skipped: 0,
         })
     }
 
@@ -121,7 +123,8 @@ impl Ring {
         control.wake_on_frame.store(on_frame.into(), SeqCst);
     }
 
-    pub fn take_lost(&mut self) -> Lost {
+    /// The last look was at `since_ns`. Skipped runs that are no loss go into `entries`.
+    pub fn take_lost(&mut self, since_ns: u64, entries: &mut Vec<Entry>) -> Lost {
         let control = self.control.get();
         let lost = control.lost.load(SeqCst);
         let mut span_ns = None;
@@ -129,17 +132,12 @@ impl Ring {
             let first_ns = control.first_lost_ns.swap(0, SeqCst);
             span_ns = (first_ns != 0).then(|| (first_ns, control.last_lost_ns.load(SeqCst)));
         }
-        let skipped = self
-            .skippable
-            .iter()
-            .map(skipped_runs)
-            .sum::<u64>()
-            .max(self.skipped);
-        if skipped != self.skipped {
+        let since_last_look = (since_ns, super::clock_ns(ClockId::Monotonic));
+        let skipped = skips::take(&mut self.skippable, since_last_look, entries);
+        if skipped != 0 {
             span_ns = None;
         }
-        let count = (lost - self.lost) + (skipped - self.skipped);
-        (self.lost, self.skipped) = (lost, skipped);
+        let count = lost - std::mem::replace(&mut self.lost, lost) + skipped;
         Lost { count, span_ns }
     }
 }
@@ -148,33 +146,4 @@ impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.records.as_fd()
     }
-}
-
-/// `recursion_misses` of `struct bpf_prog_info`, which aya does not pass on.
-fn skipped_runs(program: &OwnedFd) -> u64 {
-    const BPF_OBJ_GET_INFO_BY_FD: libc::c_long = 15;
-    #[repr(C)]
-    struct Request {
-        program: i32,
-        length: u32,
-        info: u64,
-    }
-    // The struct up to the wanted field. Zeros ask for none of its lists.
-    let mut info = [0u64; 27];
-    let mut request = Request {
-        program: program.as_raw_fd(),
-        length: size_of_val(&info) as u32,
-        info: info.as_mut_ptr() as u64,
-    };
-    // SAFETY: the kernel writes only to `request` and to `length` bytes of `info`. If it fails,
-    // `info` stays zero.
-    unsafe {
-        libc::syscall(
-            libc::SYS_bpf,
-            BPF_OBJ_GET_INFO_BY_FD,
-            &raw mut request,
-            size_of::<Request>(),
-        )
-    };
-    info[26]
 }

@@ -112,6 +112,12 @@ impl Setup {
                 self.add(group);
             }
         }
+        let mut intel_drivers = hooks::INTEL_DRIVERS.iter().copied();
+        if intel_drivers.any(preflight::has_module)
+            && let Err(error) = self.loader.attach(&hooks::INTEL_STATE_BUFFER)
+        {
+            log::debug!("{error:#}");
+        }
         let has_scheduler = self.layout.lacks(Need::Scheduler).is_none()
             || preflight::has_module(hooks::SCHEDULER_MODULE);
         self.coverage.gpu_scheduler =

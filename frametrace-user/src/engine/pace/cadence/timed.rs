@@ -75,7 +75,7 @@ impl Tracker {
         }
     }
 
-    /// The median and the upper quartile of the slower side, so that a change of rate is no hitch.
+    /// The pace and the upper quartile of the slower side, so that a change of rate is no hitch.
     fn usual_intervals_ns(&self, ahead: &[Beat]) -> Option<(i64, i64)> {
         let before = self
             .past
@@ -99,10 +99,13 @@ impl Tracker {
                 .map(|pair| (pair[0] + pair[1]) / 2)
                 .collect();
             let (pair_ns, long_ns) = (percentile(&mut pairs_ns, 50)?, percentile(&mut side, 75)?);
-            Some((pair_ns.min(long_ns), long_ns))
+            // A panel's repeats make longer patterns, whose pace only the mean of all gives.
+            side.retain(|&ns| ns * 3 > pair_ns * 2 && ns * 2 < pair_ns * 3);
+            let mean_ns = side.iter().sum::<i64>().checked_div(side.len() as i64);
+            Some((mean_ns.unwrap_or(pair_ns).min(long_ns), long_ns))
         });
         usual
             .max()
-            .filter(|&(median_ns, _)| median_ns <= SLOWEST_CADENCE_NS)
+            .filter(|&(pace_ns, _)| pace_ns <= SLOWEST_CADENCE_NS)
     }
 }
