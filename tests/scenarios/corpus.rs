@@ -17,6 +17,7 @@ mod verdicts {
     mod disruptions;
     mod hard_cases;
     mod kms;
+    mod rates;
     mod situations;
 }
 

@@ -95,7 +95,8 @@ fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result
 }
 
 fn read_report(name: &str, text: impl Read) -> anyhow::Result<FullReport> {
-    let report: FullReport = serde_json::from_reader(text)
+    let report = serde_json::from_reader(text)
+        .and_then(|json| FullReport::from_json(&json))
         .with_context(|| format!("{name} is not a report written by `--format json`"))?;
     ensure!(
         report.schema == SCHEMA,

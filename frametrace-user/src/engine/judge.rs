@@ -224,6 +224,9 @@ impl Judge {
                 verdict.tail.as_ref(),
                 &mut surface_frame,
             );
+            if let Some(regime) = producer.meter.add(flip, Some(surface), &surface_frame) {
+                sink(&Finding::Regime(regime));
+            }
             frame.direct_scanout |= surface_frame.direct_scanout;
             all_rested &= own.follows_rest;
             join_pause(&own, flip, &surface_frame, &mut pause);
@@ -245,8 +248,14 @@ impl Judge {
             (frame.interval_ns, frame.active_vsyncs) = (None, 1);
         }
 
-        if let Some(display) = self.displays.get(&flip.display.id) {
+        if let Some(display) = self.displays.get_mut(&flip.display.id) {
             display.fill_deadline(flip, &mut frame);
+            if frame.role == Role::App
+                && !frame.cursor_only
+                && let Some(regime) = display.meter.add(flip, None, &frame)
+            {
+                sink(&Finding::Regime(regime));
+            }
         }
         self.emit(
             frame,

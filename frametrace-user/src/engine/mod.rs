@@ -11,6 +11,7 @@ mod pace;
 mod path;
 mod producer;
 mod recent;
+mod regime;
 mod reorder;
 mod tuning;
 

@@ -11,6 +11,7 @@ use super::pace::waking::Waking;
 use super::pace::{Stream, Turn, refreshes};
 use super::path::usual::Usual;
 use super::path::{Hand, Mark, Path, Segment, Step, life};
+use super::regime::Meter;
 use super::tuning::{FULL_RATE_NS, SLACK};
 use crate::model::{Cause, Evidence, Frame, Role};
 
@@ -55,6 +56,7 @@ pub struct Verdict {
 #[derive(Default)]
 pub struct Producer {
     pub stream: Stream,
+    pub meter: Meter,
     usual: Usual,
     /// The process whose frames `usual` describes.
     owner: Option<u64>,

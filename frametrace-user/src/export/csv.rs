@@ -9,13 +9,14 @@ use super::{Exporter, printable};
 use crate::model::{Finding, Frame, FrameKind, Phase};
 use crate::stats::{FullReport, Selection};
 
-/// PresentMon's default columns, after its byte order mark, and then four of our own.
-const HEADER: &str = "\u{feff}Application,ProcessID,SwapChainAddress,PresentRuntime,SyncInterval,\
+/// PresentMon's default columns, after its byte order mark, and then six more.
+pub(super) const HEADER: &str = "\u{feff}Application,ProcessID,SwapChainAddress,PresentRuntime,SyncInterval,\
     PresentFlags,AllowsTearing,PresentMode,TimeInMs,MsBetweenSimulationStart,MsBetweenPresents,\
     MsBetweenDisplayChange,MsInPresentAPI,MsRenderPresentLatency,MsUntilDisplayed,\
     CPUStartTimeInMs,MsBetweenAppStart,MsCPUBusy,MsCPUWait,MsGPULatency,MsGPUTime,MsGPUBusy,\
     MsGPUWait,MsAnimationError,AnimationTime,MsFlipDelay,MsAllInputToPhotonLatency,\
-    MsClickToPhotonLatency,Display,MissedVsyncs,JankCause,ScrollMissedVsyncs\n";
+    MsClickToPhotonLatency,Display,MissedVsyncs,JankCause,ScrollMissedVsyncs,\
+    Dropped,TimeInSeconds\n";
 
 /// A row waits behind at most this many others for its swap chain's next frame.
 const MOST_WAITING: usize = 4096;
@@ -47,18 +48,17 @@ struct Row {
     next_start_ns: Option<u64>,
 }
 
-fn swap_chain(frame: &Frame) -> u64 {
+pub(super) fn swap_chain(frame: &Frame) -> u64 {
     frame.surface.unwrap_or(frame.display.id.into())
 }
 
-/// When the producer was awake and began the frame.
-fn cpu_start_ns(frame: &Frame) -> Option<u64> {
-    let wake_up_ns = frame.phases.map_or(0, |all| all.duration_ns(Phase::WakeUp));
-    Some(frame.start_ns?.saturating_add(wake_up_ns))
+fn since_ms(origin_ns: u64, time_ns: Option<u64>) -> Option<f64> {
+    Some(time_ns?.wrapping_sub(origin_ns).cast_signed() as f64 / 1e6)
 }
 
+/// A tearing flip may carry the time of the vblank before it, so the ends can be out of order.
 fn between_ms(from_ns: Option<u64>, to_ns: Option<u64>) -> Option<f64> {
-    Some(to_ns?.wrapping_sub(from_ns?).cast_signed() as f64 / 1e6)
+    Some(to_ns?.saturating_sub(from_ns?) as f64 / 1e6)
 }
 
 /// A spreadsheet would run a cell that starts like a formula, even in quotes.
@@ -72,7 +72,7 @@ fn text_cell(text: &str) -> String {
 
 impl Row {
     fn cells(&self, trace_start_ns: u64) -> Vec<Option<String>> {
-        let (frame, before, origin_ns) = (&self.frame, &self.before, Some(trace_start_ns));
+        let (frame, before) = (&self.frame, &self.before);
         let process = frame.process.as_deref();
         let mode = match (frame.kind, frame.direct_scanout) {
             (FrameKind::Display, _) => "Hardware: Legacy Flip",
@@ -91,7 +91,9 @@ impl Row {
             Some(mode.to_owned()),
         ];
 
-        let start_ns = cpu_start_ns(frame);
+        // Never `NA` for a commit: CapFrameX would fall back on `TimeInSeconds`, in the wrong unit.
+        let start_ns = frame.cpu_start_ns(before.post_ns);
+        let time_ms = since_ms(trace_start_ns, frame.post_ns.or(frame.present_ns));
         let display_step_ms = between_ms(before.shown_ns, frame.present_ns);
         let animation_step_ms = between_ms(before.shown_start_ns, start_ns);
         let gpu_run_ns = frame.phases.map(|all| all.duration_ns(Phase::GpuRun));
@@ -100,14 +102,14 @@ impl Row {
         let latency = frame.input.and_then(|input| input.latency);
         let latency = latency.filter(|latency| !latency.is_lower_bound());
         let times_ms = [
-            between_ms(origin_ns, frame.post_ns.or(frame.present_ns)),
+            time_ms,
             None,
             between_ms(before.post_ns, frame.post_ns),
             display_step_ms,
             None,
             between_ms(frame.post_ns, frame.ready_ns),
             between_ms(frame.post_ns, frame.present_ns),
-            between_ms(origin_ns, start_ns),
+            since_ms(trace_start_ns, start_ns),
             between_ms(start_ns, self.next_start_ns),
             between_ms(start_ns, frame.post_ns),
             between_ms(frame.post_ns, self.next_start_ns),
@@ -120,7 +122,7 @@ impl Row {
             animation_step_ms
                 .zip(display_step_ms)
                 .map(|(animation, display)| animation - display),
-            between_ms(origin_ns, frame.present_ns.and(start_ns)),
+            since_ms(trace_start_ns, frame.present_ns.and(start_ns)),
             None,
             between_ms(Some(0), latency.map(|latency| latency.latency_ns)),
             None,
@@ -135,6 +137,8 @@ impl Row {
                 .as_ref()
                 .map(|blame| blame.cause.name().to_owned()),
             scroll.map(|scroll| scroll.missed_vsyncs().to_string()),
+            Some(u8::from(frame.is_dropped()).to_string()),
+            time_ms.map(|time_ms| format!("{:.7}", time_ms / 1e3)),
         ];
         let times = times_ms.map(|time_ms| time_ms.map(|time_ms| format!("{time_ms:.4}")));
         identity.into_iter().chain(times).chain(verdict).collect()
@@ -159,16 +163,17 @@ impl Csv {
             .entry((process_key, swap_chain(frame)))
             .or_default();
         let before = *chain;
+        let start_ns = frame.cpu_start_ns(before.post_ns);
         chain.row = Some(self.written_rows + self.waiting.len());
         chain.post_ns = frame.post_ns;
         if frame.present_ns.is_some() {
-            (chain.shown_ns, chain.shown_start_ns) = (frame.present_ns, cpu_start_ns(frame));
+            (chain.shown_ns, chain.shown_start_ns) = (frame.present_ns, start_ns);
         }
         let previous = before
             .row
             .and_then(|row| row.checked_sub(self.written_rows));
         if let Some(previous) = previous.and_then(|index| self.waiting.get_mut(index)) {
-            previous.next_start_ns = cpu_start_ns(frame);
+            previous.next_start_ns = start_ns;
         }
         self.waiting.push_back(Row {
             frame: frame.clone(),

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::table::Table;
+use super::throughput::{bottleneck_name, mode_name};
 use super::wrap::write_wrapped;
 use super::{printable, words};
 use crate::stats::diff::{Change, Diff, Subject, Verdict};
@@ -134,8 +135,32 @@ fn write_subject(subject: &Subject, columns: Option<usize>, out: &mut dyn Write)
             table.push(cells(change));
         }
     }
+    for (name, [before, after]) in [
+        (
+            "present mode",
+            subject.present_mode.map(|it| it.map(mode_name)),
+        ),
+        (
+            "limited by",
+            subject.limited_by.map(|it| it.map(bottleneck_name)),
+        ),
+    ] {
+        if before.or(after).is_some() {
+            table.push(
+                [Some(name), before, after, Some(""), Some("")].map(|it| it.map(str::to_owned)),
+            );
+        }
+    }
     let mut lines = table.lines(columns.map(|columns| columns - 2)).into_iter();
     lines.try_for_each(|line| writeln!(out, "  {line}"))
+}
+
+fn figure_name(figure: &str) -> String {
+    match figure {
+        "low_1_percent_fps" => "1% low fps".into(),
+        "low_0_1_percent_fps" => "0.1% low fps".into(),
+        _ => figure.replace("_percent", " %").replace('_', " "),
+    }
 }
 
 fn cells(change: &Change) -> [Option<String>; 5] {
@@ -155,7 +180,7 @@ fn cells(change: &Change) -> [Option<String>; 5] {
         Verdict::Unknown => "too little seen",
     };
     [
-        Some(change.figure.replace("_percent", " %").replace('_', " ")),
+        Some(figure_name(change.figure)),
         change.before.map(|value| format!("{value:.2}")),
         change.after.map(|value| format!("{value:.2}")),
         rise.map(|rise| format!("{rise:+.2}")),

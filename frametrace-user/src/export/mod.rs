@@ -1,6 +1,7 @@
 //! The formats. Each is a view of the same findings, and none computes a verdict of its own.
 
 mod android;
+mod capframex;
 mod chain;
 pub(crate) mod clock;
 mod csv;
@@ -17,12 +18,14 @@ mod rendering;
 pub(crate) mod staged;
 pub(crate) mod table;
 mod text;
+pub(crate) mod throughput;
 pub mod timestats;
 pub(crate) mod words;
 mod wrap;
 
 use std::io::{self, Write};
 
+pub(crate) use capframex::CapFrameX;
 pub(crate) use csv::Csv;
 pub(crate) use diff::write_diff;
 pub use escape::printable;

@@ -1,23 +1,25 @@
 //! The tables of processes that the text report and the page share.
 
 use super::table::Table;
-use super::words;
-use crate::stats::report::{ProcessReport, Report, ScrollReport};
+use super::{throughput, words};
+use crate::stats::report::{FullReport, ProcessReport, ScrollReport, Throughput};
 
 pub(super) struct ProcessTable {
     pub title: &'static str,
     pub table: Table,
     pub omitted: usize,
+    pub footnote: Option<&'static str>,
 }
 
 type Cells = Vec<Option<String>>;
+type Row = fn(&ProcessReport, &Throughput) -> Option<Cells>;
 
-/// Their frames, their GPU work and their input.
-pub(super) fn of(report: &Report, most_rows: usize) -> [ProcessTable; 3] {
-    let table = |title, headings: &[&'static str], cells: fn(&ProcessReport) -> Option<Cells>| {
+/// Their frames, their rates, their GPU work and their input.
+pub(super) fn of(report: &FullReport, most_rows: usize) -> [ProcessTable; 4] {
+    let table = |title, headings: &[&'static str], cells: Row| {
         let mut table = Table::new(&[&["PROCESS", "PID"], headings].concat());
-        let processes = report.processes.iter();
-        let mut rows = processes.filter_map(|process| Some((process, cells(process)?)));
+        let processes = report.throughputs();
+        let mut rows = processes.filter_map(|(it, throughput)| Some((it, cells(it, throughput)?)));
         for (process, cells) in rows.by_ref().take(most_rows) {
             let identity = [process.name.clone(), process.pid.to_string()];
             table.push(identity.map(Some).into_iter().chain(cells));
@@ -27,6 +29,7 @@ pub(super) fn of(report: &Report, most_rows: usize) -> [ProcessTable; 3] {
             title,
             table,
             omitted,
+            footnote: None,
         }
     };
     let frames = [
@@ -55,10 +58,19 @@ pub(super) fn of(report: &Report, most_rows: usize) -> [ProcessTable; 3] {
         "SCROLL FRAMES",
         "SCROLL JANK",
     ];
+    let has_lows = report
+        .throughputs()
+        .any(|it| it.1.low_1_percent_fps.is_some());
     [
-        table("Processes", &frames, frame_cells),
-        table("GPU work", &gpu, gpu_cells),
-        table("Input latency and scroll jank", &input, input_cells),
+        table("Processes", &frames, |it, _| frame_cells(it)),
+        ProcessTable {
+            footnote: has_lows.then_some(throughput::LOWS_DEFINITION),
+            ..table("Frame rates", &throughput::HEADINGS, throughput::cells)
+        },
+        table("GPU work", &gpu, |it, _| gpu_cells(it)),
+        table("Input latency and scroll jank", &input, |it, _| {
+            input_cells(it)
+        }),
     ]
 }
 

@@ -189,7 +189,11 @@ fn write_stalls(report: &Report, clock: &Clock, out: &mut dyn Write) -> io::Resu
     Ok(())
 }
 
-fn write_processes(report: &Report, columns: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
+fn write_processes(
+    report: &FullReport,
+    columns: Option<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     for (index, part) in process_tables::of(report, MOST_PROCESSES)
         .iter()
         .enumerate()
@@ -197,6 +201,9 @@ fn write_processes(report: &Report, columns: Option<usize>, out: &mut dyn Write)
         part.table.write(columns, out)?;
         if part.omitted > 0 {
             writeln!(out, "and {} more, in --format json", part.omitted)?;
+        }
+        if let Some(footnote) = part.footnote {
+            writeln!(out, "  {footnote}")?;
         }
         for process in report
             .processes

@@ -204,6 +204,20 @@ impl Frame {
         self.margin_ns.is_some_and(|margin_ns| margin_ns < 0)
     }
 
+    /// When its producer was awake and began it, given that producer's post before.
+    pub(crate) fn cpu_start_ns(&self, previous_post_ns: Option<u64>) -> Option<u64> {
+        let wake_up_ns = self.phases.map_or(0, |all| all.duration_ns(Phase::WakeUp));
+        let woke_ns = self.start_ns.map(|ns| ns.saturating_add(wake_up_ns));
+        // A frame's life may begin before the one ahead of it is posted, but its drawing does not.
+        let post_ns = self.post_ns?;
+        Some(
+            woke_ns
+                .max(previous_post_ns)
+                .unwrap_or(post_ns)
+                .min(post_ns),
+        )
+    }
+
     /// When it was presented or, if it never was, posted.
     pub fn time_ns(&self) -> u64 {
         self.present_ns.or(self.post_ns).unwrap_or(0)

@@ -6,6 +6,7 @@ mod hitch;
 mod identity;
 mod input;
 mod pause;
+mod regime;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub use hitch::{Blame, Cause, Evidence, Hitch, Stage, Stall};
 pub use identity::{Display, Process, Role};
 pub use input::*;
 pub use pause::Pause;
+pub use regime::{Bottleneck, PresentMode, Regime};
 
 use crate::event::{Coverage, Session, Trouble};
 
@@ -79,6 +81,7 @@ pub enum Finding {
         process: Arc<Process>,
     },
     Input(InputFinding),
+    Regime(Regime),
 }
 
 /// One vblank interrupt.

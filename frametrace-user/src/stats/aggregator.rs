@@ -195,6 +195,7 @@ impl Aggregator {
                 let tally = self.process(&span.process);
                 tally.input.add_finding(input, trace_start_ns);
             }
+            Finding::Regime(regime) => self.process(&regime.process).throughput.add_regime(regime),
             Finding::Coverage(_) | Finding::ProcessExit { .. } => {}
         }
         true
@@ -363,9 +364,11 @@ impl Aggregator {
         let mut tallies: Vec<&ProcessTally> = self.processes.values().map(Box::as_ref).collect();
         tallies.retain(|tally| self.selection.displays.is_empty() || tally.is_on_screen());
         tallies.sort_by_cached_key(|tally| std::cmp::Reverse(tally.importance()));
+        let mut chosen = tallies.clone();
+        chosen.retain(|tally| self.selection.has_process(Some(&tally.process)));
         let if_stalls = [
             self.fill_displays(&hitches, &mut report),
-            self.fill_processes(tallies.clone(), &mut report),
+            self.fill_processes(&chosen, &mut report),
         ];
         let process_names = || tallies.iter().map(|tally| &tally.process.name);
         let unmatched = [
@@ -392,6 +395,7 @@ impl Aggregator {
             pauses: self.pauses.iter().cloned().collect(),
             root_causes: RankedCause::rank(roots),
             explanations: explanations.collect(),
+            throughputs: chosen.iter().map(|tally| tally.throughput()).collect(),
             if_stalls,
             unmatched,
         }
@@ -429,11 +433,10 @@ impl Aggregator {
     /// Returns what the pauses would add to each.
     fn fill_processes(
         &self,
-        mut tallies: Vec<&ProcessTally>,
+        tallies: &[&ProcessTally],
         report: &mut Report,
     ) -> Vec<Option<IfStalls>> {
         let has_verdicts = report.has_verdicts();
-        tallies.retain(|tally| self.selection.has_process(Some(&tally.process)));
         report.processes = tallies
             .iter()
             .map(|tally| tally.report(has_verdicts))

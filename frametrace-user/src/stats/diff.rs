@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::report::{
-    DisplayReport, FrameFigures, FullReport, PatternKind, ProcessReport, Report, SCHEMA,
+    DisplayReport, FrameFigures, FullReport, PatternKind, ProcessReport, Report, SCHEMA, Throughput,
 };
 use super::trend::{CauseChange, LostTime, cause_changes};
 use super::{Summary, rounded};
+use crate::model::{Bottleneck, PresentMode};
 
 /// Chance goes beyond this many standard errors once in a hundred times.
 const STANDARD_ERRORS: f64 = 2.58;
@@ -38,6 +39,8 @@ pub struct Subject {
     pub kind: &'static str,
     pub name: String,
     pub active_seconds: [Option<f64>; 2],
+    pub present_mode: [Option<PresentMode>; 2],
+    pub limited_by: [Option<Bottleneck>; 2],
     pub figures: Vec<Change>,
 }
 
@@ -74,6 +77,11 @@ enum Sample {
         value: f64,
         error: Option<f64>,
     },
+    /// The rate of the slowest frames, whose noise is even only as a time.
+    Low {
+        fps: f64,
+        error_ms: f64,
+    },
 }
 
 impl Sample {
@@ -82,7 +90,7 @@ impl Sample {
             Sample::Rate {
                 total, exposure, ..
             } => total / exposure,
-            Sample::Level { value, .. } => value,
+            Sample::Level { value, .. } | Sample::Low { fps: value, .. } => value,
         }
     }
 
@@ -109,6 +117,16 @@ impl Sample {
             ) => {
                 let noise = STANDARD_ERRORS * error?.hypot(other_error?);
                 Some(noise.max(LEAST_SHARE * value.abs()).max(LEAST_MS))
+            }
+            (
+                Sample::Low { fps, error_ms },
+                Sample::Low {
+                    fps: other_fps,
+                    error_ms: other_error_ms,
+                },
+            ) => {
+                let noise_ms = (STANDARD_ERRORS * error_ms.hypot(other_error_ms)).max(LEAST_MS);
+                Some((noise_ms * fps * other_fps / 1e3).max(LEAST_SHARE * fps))
             }
             _ => None,
         }
@@ -144,6 +162,40 @@ fn tail(summary: Option<Summary>) -> Option<Sample> {
     level(summary, |all| (all.p99, all.p99_error))
 }
 
+fn mean_rate(frame_times: Option<Summary>) -> Option<Sample> {
+    level(frame_times.filter(|times| times.mean > 0.0), |times| {
+        let relative_error = times.stddev / times.mean / (times.count as f64).sqrt();
+        (1e3 / times.mean, relative_error * 1e3 / times.mean)
+    })
+}
+
+fn throughput_measures(it: &Throughput) -> [Measure; 4] {
+    let low = |fps: Option<f64>, error: Option<f64>| {
+        let fps = fps.filter(|&fps| fps > 0.0)?;
+        let error_ms = 1e3 * error? / (fps * fps);
+        Some(Sample::Low { fps, error_ms })
+    };
+    // The mean frame time is to the microsecond, which is too coarse at thousands a second.
+    let rendered = match (mean_rate(it.rendered_frame_time_ms), it.rendered_fps) {
+        (Some(Sample::Level { error, .. }), Some(value)) => Some(Sample::Level { value, error }),
+        _ => None,
+    };
+    [
+        ("rendered_fps", true, rendered),
+        (
+            "low_1_percent_fps",
+            true,
+            low(it.low_1_percent_fps, it.low_1_percent_error),
+        ),
+        (
+            "low_0_1_percent_fps",
+            true,
+            low(it.low_0_1_percent_fps, it.low_0_1_percent_error),
+        ),
+        ("animation_error_p99_ms", false, tail(it.animation_error_ms)),
+    ]
+}
+
 fn active_minutes(figures: &FrameFigures) -> Option<f64> {
     figures.active_seconds.map(|seconds| seconds / 60.0)
 }
@@ -151,13 +203,6 @@ fn active_minutes(figures: &FrameFigures) -> Option<f64> {
 fn frame_measures(figures: &FrameFigures) -> [Measure; 8] {
     let minutes = active_minutes(figures);
     let hundreds = figures.judged_frames() as f64 / 100.0;
-    let fps = level(
-        figures.frame_time_ms.filter(|times| times.mean > 0.0),
-        |times| {
-            let relative_error = times.stddev / times.mean / (times.count as f64).sqrt();
-            (1e3 / times.mean, relative_error * 1e3 / times.mean)
-        },
-    );
     [
         (
             "janky_percent",
@@ -174,7 +219,7 @@ fn frame_measures(figures: &FrameFigures) -> [Measure; 8] {
             false,
             count_rate(figures.dropped_frames, minutes),
         ),
-        ("fps", true, fps),
+        ("fps", true, mean_rate(figures.frame_time_ms)),
         ("frame_time_p50_ms", false, median(figures.frame_time_ms)),
         ("frame_time_p99_ms", false, tail(figures.frame_time_ms)),
         ("latency_p50_ms", false, median(figures.latency_ms)),
@@ -222,7 +267,7 @@ fn display_measures(report: &Report, display: &DisplayReport) -> Vec<Measure> {
         .collect()
 }
 
-fn process_measures(process: &ProcessReport) -> Vec<Measure> {
+fn process_measures(process: &ProcessReport, throughput: &Throughput) -> Vec<Measure> {
     let (figures, minutes) = (&process.figures, active_minutes(&process.figures));
     let histogram = figures
         .missed_vsync_histogram
@@ -265,6 +310,7 @@ fn process_measures(process: &ProcessReport) -> Vec<Measure> {
     first
         .into_iter()
         .chain(frame_measures(figures))
+        .chain(throughput_measures(throughput))
         .chain(last)
         .collect()
 }
@@ -313,23 +359,29 @@ struct Side {
     name: String,
     active_seconds: Option<f64>,
     measures: Vec<Measure>,
+    present_mode: Option<PresentMode>,
+    limited_by: Option<Bottleneck>,
 }
 
-fn sides(report: &Report) -> Vec<Side> {
+fn sides(report: &FullReport) -> Vec<Side> {
     let displays = report.displays.iter().map(|display| Side {
         kind: "display",
         name: display.name.clone(),
         active_seconds: display.animated_seconds,
         measures: display_measures(report, display),
+        present_mode: None,
+        limited_by: None,
     });
     // Pids differ between runs, so namesakes are paired by how many frames they made.
-    let mut processes: Vec<&ProcessReport> = report.processes.iter().collect();
-    processes.sort_by_key(|process| std::cmp::Reverse(process.figures.frames));
-    let processes = processes.into_iter().map(|process| Side {
+    let mut processes: Vec<_> = report.throughputs().collect();
+    processes.sort_by_key(|(process, _)| std::cmp::Reverse(process.figures.frames));
+    let processes = processes.into_iter().map(|(process, throughput)| Side {
         kind: "process",
         name: process.name.clone(),
         active_seconds: process.figures.active_seconds,
-        measures: process_measures(process),
+        measures: process_measures(process, throughput),
+        present_mode: throughput.present_mode,
+        limited_by: throughput.limited_by,
     });
     displays.chain(processes).collect()
 }
@@ -359,6 +411,8 @@ impl Diff {
                     false => format!("{} and {}", side.name, other.name),
                 },
                 active_seconds,
+                present_mode: [side.present_mode, other.present_mode],
+                limited_by: [side.limited_by, other.limited_by],
                 figures: pairs
                     .filter_map(|pair| change(pair, active_seconds))
                     .collect(),

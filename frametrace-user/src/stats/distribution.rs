@@ -108,6 +108,25 @@ impl Distribution {
         (self.count > 0).then(|| self.ranked().median())
     }
 
+    /// The mean of the largest one in so many samples, their number rounded up, and its standard
+    /// error. `None` with fewer samples than that.
+    pub(crate) fn tail_mean_ns(&self, one_in: u64) -> Option<(f64, f64)> {
+        let ranked = (self.count >= one_in).then(|| self.ranked())?;
+        let in_tail = self.count.div_ceil(one_in);
+        let mut taken = self.count - in_tail;
+        let threshold = ranked.at(taken);
+        let (mut sum, mut sum_of_squares) = (0.0, 0.0);
+        for &(value, through) in &ranked.steps {
+            let (excess, samples) = (value - threshold, through.saturating_sub(taken) as f64);
+            sum += excess * samples;
+            sum_of_squares += excess * excess * samples;
+            taken = taken.max(through);
+        }
+        // How many samples pass the threshold is chance too, so this is not taken about their mean.
+        let in_tail = in_tail as f64;
+        Some((threshold + sum / in_tail, sum_of_squares.sqrt() / in_tail))
+    }
+
     /// `None` if there are no samples.
     pub fn summary(&self) -> Option<Summary> {
         if self.count == 0 {

@@ -49,7 +49,7 @@ pub(super) struct FrameTally {
     tearing: u64,
     cursor_only: u64,
     direct_scanout: u64,
-    frame_times: Distribution,
+    pub frame_times: Distribution,
     margins: Distribution,
     latencies: Distribution,
     posts_to_present: Distribution,

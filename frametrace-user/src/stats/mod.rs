@@ -14,11 +14,13 @@ mod input;
 mod names;
 mod patterns;
 mod pauses;
+pub(crate) mod posts;
 mod process;
 pub(crate) mod recent;
 mod refresh;
 pub mod report;
 mod selection;
+pub(crate) mod throughput;
 pub(crate) mod trend;
 
 pub use aggregator::{Aggregator, Progress};

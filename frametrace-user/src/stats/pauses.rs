@@ -6,8 +6,8 @@ use crate::model::{FREEZE_NS, Pause};
 
 #[derive(Debug, Default)]
 pub(super) struct PauseTally {
-    durations: Distribution,
-    total_ns: u64,
+    pub durations: Distribution,
+    pub total_ns: u64,
     missed_vsyncs: u64,
     freezes: u64,
 }

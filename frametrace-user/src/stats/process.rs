@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::drift::MarginDrift;
 use super::frames::{FrameTally, Span};
 use super::input::InputTally;
-use super::report::{ProcessDisplay, ProcessReport, TroubleCounts};
+use super::report::{ProcessDisplay, ProcessReport, Throughput, TroubleCounts};
+use super::throughput::ThroughputTally;
 use super::{Distribution, per_second, rounded};
 use crate::event::Trouble;
 use crate::model::{
@@ -23,6 +24,7 @@ pub(super) struct ProcessTally {
     pub suffered_hitches: u64,
     role: Role,
     pub frames: FrameTally,
+    pub throughput: ThroughputTally,
     displays: Vec<OnDisplay>,
     caused: BTreeMap<Cause, u64>,
     surface_frames: u64,
@@ -56,6 +58,7 @@ impl ProcessTally {
     pub fn add_frame(&mut self, frame: &Frame) -> Option<f64> {
         self.role = self.role.max(frame.role);
         self.frames.add(frame);
+        self.throughput.add_frame(frame);
         if let Some(input) = &frame.input {
             self.input.add_frame(input);
         }
@@ -140,6 +143,15 @@ impl ProcessTally {
             self.fences.count + self.gpu_jobs.count(),
             std::cmp::Reverse((self.process.pid, self.process.key)),
         )
+    }
+
+    /// A compositor has none, though it may have passed for an app before its first client.
+    pub fn throughput(&self) -> Throughput {
+        let (shown, pauses) = (&self.frames.frame_times, &self.frames.pauses);
+        match self.role {
+            Role::App => (self.throughput).report(shown, (&pauses.durations, pauses.total_ns)),
+            Role::Compositor => Throughput::default(),
+        }
     }
 
     /// `has_verdicts` says whether any hitch could have been found at all.

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::report::{ExplanationReport, HitchReport, ProcessName};
+use super::throughput::ThroughputTally;
 use super::{Distribution, Selection, Summary, per_second};
 use crate::model::{
-    Display, Finding, Frame, FrameKind, Hitch, Pause, Process, Role, ScrollTally, Stall,
+    Display, Finding, Frame, FrameKind, Hitch, Pause, Process, Regime, Role, ScrollTally, Stall,
 };
 
 /// Percentiles cover this much time, and the rate a fifth of it.
@@ -33,6 +34,8 @@ pub struct Sample {
     /// `None` after an idle gap.
     pub interval_ns: Option<u64>,
     pub is_janky: bool,
+    /// The frames that were rendered since the sample before, and the time that they took.
+    rendered: (u64, u64),
 }
 
 /// The frames of one display or one process.
@@ -50,15 +53,29 @@ pub struct Stream {
     pub hitches: u64,
     pub pauses: u64,
     pub scroll: ScrollTally,
+    /// Of an app.
+    pub throughput: ThroughputTally,
+    pub regime: Option<Regime>,
+    pub is_scanned_out: bool,
+    /// For the next sample.
+    rendered: (u64, u64),
     /// Each latency, and whether it is only a lower bound.
     inputs: VecDeque<(u64, bool)>,
     last_seen_ns: u64,
+}
+
+/// Adds up counts, and times.
+fn sum(left: (u64, u64), right: (u64, u64)) -> (u64, u64) {
+    (left.0 + right.0, left.1.saturating_add(right.1))
 }
 
 impl Stream {
     fn add(&mut self, frame: &Frame) {
         self.display = frame.display.clone();
         self.last_seen_ns = self.last_seen_ns.max(frame.time_ns());
+        if self.process.is_some() {
+            self.rendered = sum(self.rendered, self.throughput.add_frame(frame));
+        }
         let Some(time_ns) = frame.present_ns else {
             self.dropped_frames += 1;
             return;
@@ -72,7 +89,9 @@ impl Stream {
             time_ns,
             interval_ns: frame.interval_ns,
             is_janky: frame.is_janky(),
+            rendered: std::mem::take(&mut self.rendered),
         });
+        self.is_scanned_out = frame.direct_scanout && frame.kind == FrameKind::Surface;
         if let Some(latency) = frame.input.and_then(|input| input.latency) {
             self.inputs.truncate(MOST_INPUTS - 1);
             self.inputs
@@ -83,18 +102,28 @@ impl Stream {
         }
     }
 
-    /// The intervals of the `span_ns` up to the latest frame, newest first.
-    fn intervals(&self, span_ns: u64) -> impl Iterator<Item = u64> {
+    /// The samples of the `span_ns` up to the latest frame, newest first.
+    fn latest(&self, span_ns: u64) -> impl Iterator<Item = &Sample> {
         let latest_ns = self.samples.front().map_or(0, |sample| sample.time_ns);
         let samples = self.samples.iter();
-        let samples = samples.take_while(move |it| latest_ns.saturating_sub(it.time_ns) < span_ns);
-        samples.filter_map(|sample| sample.interval_ns)
+        samples.take_while(move |it| latest_ns.saturating_sub(it.time_ns) < span_ns)
+    }
+
+    fn intervals(&self, span_ns: u64) -> impl Iterator<Item = u64> {
+        self.latest(span_ns).filter_map(|sample| sample.interval_ns)
+    }
+
+    /// `None` while it is idle.
+    pub fn rendered_fps(&self, now_ns: u64) -> Option<f64> {
+        let rendered = self.latest(WINDOW_NS / 5).map(|sample| sample.rendered);
+        let (count, sum_ns) = rendered.fold((0, 0), sum);
+        self.fps(now_ns).and(per_second(count, sum_ns))
     }
 
     /// `None` while it is idle.
     pub fn fps(&self, now_ns: u64) -> Option<f64> {
-        let add = |(count, sum_ns): (u64, u64), ns| (count + 1, sum_ns.saturating_add(ns));
-        let (count, sum_ns) = self.intervals(WINDOW_NS / 5).fold((0, 0), add);
+        let intervals = self.intervals(WINDOW_NS / 5).map(|ns| (1, ns));
+        let (count, sum_ns) = intervals.fold((0, 0), sum);
         per_second(count, sum_ns).filter(|_| now_ns.saturating_sub(self.last_seen_ns) < IDLE_NS)
     }
 
@@ -165,6 +194,9 @@ impl Recent {
             }
             Finding::Frame(frame) if !frame.cursor_only => self.add_frame(frame),
             Finding::Hitch(hitch) if self.selection.has_hitch(hitch) => self.add_hitch(hitch),
+            Finding::Regime(regime) if self.selection.has_process(Some(&regime.process)) => {
+                self.process(&regime.process, Role::App).regime = Some(regime.clone())
+            }
             Finding::Explanation(explanation) => self.explanation = explanation.into(),
             Finding::Pause(pause) if self.selection.has_pause(pause) => self.add_pause(pause),
             Finding::Stall(stall) if stall.end_ns.is_none() => {

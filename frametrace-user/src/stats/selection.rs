@@ -44,6 +44,10 @@ impl Selection {
             Finding::Loss {
                 start_ns, end_ns, ..
             } => overlaps(*start_ns, *end_ns),
+            Finding::Regime(regime) => {
+                let middle_ns = regime.end_ns.saturating_sub(regime.duration_ns / 2);
+                self.has_display(&regime.display) && holds(middle_ns)
+            }
             Finding::Fence { time_ns, .. } => holds(*time_ns),
             Finding::GpuWork(work) => holds(work.end_ns),
             Finding::Input(InputFinding::Scroll(span) | InputFinding::ScrollWindow(span)) => {

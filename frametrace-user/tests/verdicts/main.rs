@@ -18,5 +18,6 @@ mod situations;
 #[path = "../support/mod.rs"]
 mod support;
 mod surfaces;
+mod throughput;
 mod unflushed;
 mod videojitter;

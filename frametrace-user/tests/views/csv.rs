@@ -1,9 +1,10 @@
 //! `--format csv`.
 
 use std::collections::HashMap;
+use std::process::Command;
 
 use crate::desk::{Desk, INPUT_LATENCY_NS, PERIOD_NS, hostile_trace};
-use crate::shared;
+use crate::{FRAMETRACE, items, package, shared, stdout_of};
 
 type Row = HashMap<String, String>;
 
@@ -96,4 +97,54 @@ fn a_name_is_never_a_formula() {
         rows.iter()
             .all(|row| row["Application"].starts_with("'=1+1,\"</script>"))
     );
+}
+
+/// From a run in the corpus.
+fn kept(run: &str, flags: &str) -> Vec<Row> {
+    let mut report = Command::new(FRAMETRACE);
+    report.arg("report").args(flags.split(' '));
+    rows(&stdout_of(
+        report.arg(package().join("../tests/corpus").join(run)),
+    ))
+}
+
+#[test]
+fn no_duration_is_negative() {
+    for run in [
+        "current/programs-sway-6.12/sdl-stalls.ftr",
+        "current/programs-weston-6.12/gl.ftr",
+        "772fdef/kms-6.12/fences.ftr",
+    ] {
+        let rows = kept(run, "--format csv");
+        let cells = rows.iter().flatten();
+        let durations = cells.filter(|it| it.0.starts_with("Ms") && it.0 != "MsAnimationError");
+        let numbers = durations.filter_map(|(name, cell)| Some((name, cell.parse::<f64>().ok()?)));
+        let least = numbers.min_by(|left, right| left.1.total_cmp(&right.1));
+        assert!(least.unwrap().1 >= 0.0, "{least:?} in {run}");
+    }
+}
+
+#[test]
+fn capframex_gets_the_games_rows_alone_with_its_drops() {
+    let run = "772fdef/sway-6.12/pacing.ftr";
+    let truth = std::fs::read(package().join("../tests/corpus/772fdef/sway-6.12/free.json.zst"));
+    let truth = zstd::decode_all(&truth.unwrap()[..]).unwrap();
+    let truth: serde_json::Value = serde_json::from_slice(&truth).unwrap();
+    let frames = &items(&truth["frames"])[1..];
+    let rows = kept(run, "--format capframex");
+    assert_eq!(rows.len(), frames.len());
+    assert!(rows.iter().any(|row| row["Dropped"] == "1"));
+    let number = |row: &Row, column: &str| row[column].parse::<f64>().unwrap();
+    for (row, frame) in rows.iter().zip(frames) {
+        assert_eq!(row["Application"], "free");
+        assert_eq!(number(row, "Dropped") == 1.0, frame["shown"].is_null());
+        let logged_ns = frame["post_ns"].as_f64().unwrap() - frames[0]["post_ns"].as_f64().unwrap();
+        let seconds = number(row, "TimeInSeconds") - number(&rows[0], "TimeInSeconds");
+        assert!((seconds - logged_ns / 1e9).abs() < 0.001, "{row:?}");
+        assert!(number(row, "MsBetweenPresents") > 0.0);
+    }
+    // It takes its time axis from this column.
+    assert!(rows.is_sorted_by_key(|row| number(row, "CPUStartTimeInMs")));
+    let chosen = kept(run, "--format capframex --process jittery");
+    assert!(chosen.len() > 300 && chosen.iter().all(|row| row["Application"] == "jittery"));
 }

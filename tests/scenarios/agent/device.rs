@@ -217,7 +217,7 @@ impl<W: Write> Device<W> {
 
     /// A tap, a scroll and a loss of 7 events give every family of metrics a series.
     pub fn use_every_metric(&mut self) -> &mut Self {
-        self.launch("game").tap().smooth(60).exit().idle(120);
+        self.launch("game").tap().smooth(120).exit().idle(120);
         self.launch("browser").scroll(60).lose(7).idle(60)
     }
 

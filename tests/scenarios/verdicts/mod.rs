@@ -9,6 +9,7 @@ mod explicit_sync;
 mod drivers;
 mod hard_cases;
 mod kms;
+mod rates;
 mod replay;
 mod situations;
 mod x11;

@@ -4,6 +4,7 @@ mod display;
 mod process;
 mod snapshot;
 mod table;
+mod throughput;
 mod timing;
 mod usage;
 
@@ -95,6 +96,9 @@ impl Metrics {
                 if let Some(culprit) = &hitch.blame.culprit {
                     self.process(culprit).caused_hitches += 1;
                 }
+            }
+            Finding::Regime(regime) => {
+                (self.process(&regime.process).throughput).observe_regime(regime)
             }
             Finding::Stall(stall) => self.display(&stall.display).observe_stall(stall),
             Finding::Display { display, .. } => {

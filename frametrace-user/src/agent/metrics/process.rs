@@ -3,6 +3,7 @@
 use prometheus_client::metrics::histogram::Histogram;
 
 use super::Series;
+use super::throughput::ThroughputMetrics;
 use super::timing::{Timing, observe_latency};
 use crate::model::{Frame, ScrollReason, ScrollTally};
 
@@ -14,6 +15,7 @@ pub struct ProcessMetrics {
     pub caused_hitches: u64,
     pub rooted_hitches: u64,
     pub pauses: u64,
+    pub throughput: ThroughputMetrics,
     frames: u64,
     dropped_frames: u64,
     janky_frames: u64,
@@ -26,6 +28,7 @@ pub struct ProcessMetrics {
 
 impl ProcessMetrics {
     pub fn observe_frame(&mut self, frame: &Frame) {
+        self.throughput.observe_frame(frame);
         if frame.is_dropped() {
             self.dropped_frames += 1;
             return;
@@ -93,6 +96,7 @@ impl ProcessMetrics {
             "Time from an input event to the flip that answered it.",
             &self.input_latency,
         );
+        self.throughput.describe(series);
         if self.scroll.frames > 0 {
             self.describe_scrolling(series);
         }

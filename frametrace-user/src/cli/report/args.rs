@@ -20,6 +20,8 @@ pub enum Format {
     Frames,
     /// A row for each frame, under PresentMon's column names
     Csv,
+    /// The same for the game alone, as CapFrameX loads it
+    Capframex,
     /// One offline page with charts
     Html,
     /// A trace for ui.perfetto.dev

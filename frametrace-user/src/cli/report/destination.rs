@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::args::{Format, ReportArgs, usage_error};
 use crate::export::staged::StagedFile;
 use crate::export::timestats::{ANDROID_BUCKETS, TimeStats, TimeStatsExporter};
-use crate::export::{self, Csv, Exporter, FrameLines, FromReport, Html, Perfetto, Text};
+use crate::export::{self, CapFrameX, Csv, Exporter, FrameLines, FromReport, Html, Perfetto, Text};
 use crate::stats::Selection;
 
 /// Files that somebody may expect of `--output`, and that no format is.
@@ -66,6 +66,9 @@ impl Destination {
             Format::Json => Box::new(FromReport(export::write_json)),
             Format::Frames => Box::new(FrameLines { selection }),
             Format::Csv => Box::new(Csv::new(selection)),
+            Format::Capframex => Box::new(
+                CapFrameX::new(selection).context("cannot make a temporary file; check TMPDIR")?,
+            ),
             Format::Html => Box::new(Html::new(selection, args.trace.clone())),
             Format::Perfetto => Box::new(Perfetto::new(selection)),
             Format::Pprof => Box::new(FromReport(export::write_pprof)),

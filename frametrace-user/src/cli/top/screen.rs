@@ -10,15 +10,19 @@ use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table, TableS
 
 use super::feed::Status;
 use super::graph;
+use crate::export::throughput::{bottleneck_name, mode_name};
 use crate::export::{printable, words};
+use crate::model::Role;
 use crate::stats::recent::{Recent, Stream, StreamId};
+use crate::stats::throughput::{LOWS_ONE_IN, low_fps};
 use crate::stats::{figure, seconds};
 
 const MOST_ALERTS: usize = 3;
 const NAME_WIDTH: u16 = 18;
 /// In the order in which they are kept as the terminal narrows.
-const COLUMNS: [&str; 11] = [
+const COLUMNS: [&str; 12] = [
     "FPS",
+    "RENDERED",
     "P50 MS",
     "P99 MS",
     "JANKY",
@@ -92,6 +96,7 @@ impl Screen {
         self.draw_table(frame, table, &streams, recent.now_ns);
         if let Some((_, stream)) = streams.get(selected) {
             let block = panel(&format!("Frame time of {}", stream.title()));
+            let block = block.title_bottom(throughput_line(stream, recent.now_ns));
             graph::draw(frame, block.inner(graph_area), stream);
             frame.render_widget(block, graph_area);
         }
@@ -179,6 +184,10 @@ fn cells(stream: &Stream, now_ns: u64) -> [Option<Span<'static>>; COLUMNS.len()]
             .fps(now_ns)
             .map(tenths)
             .or(has_frames.then(|| "idle".dim())),
+        // A column of its own only while it tells more.
+        (stream.rendered_fps(now_ns).zip(stream.fps(now_ns)))
+            .filter(|(rendered, shown)| *rendered > shown * 1.02)
+            .map(|(rendered, _)| tenths(rendered)),
         times.map(|times| tenths(times.p50)),
         times.map(|times| tenths(times.p99)),
         judged.map(count),
@@ -193,6 +202,36 @@ fn cells(stream: &Stream, now_ns: u64) -> [Option<Span<'static>>; COLUMNS.len()]
         has_frames.then(|| stream.dropped_frames.to_string().into()),
         times.map(|times| tenths(times.max)),
     ]
+}
+
+/// What players compare, for an app.
+fn throughput_line(stream: &Stream, now_ns: u64) -> Span<'static> {
+    let (tally, regime) = (&stream.throughput, stream.regime.as_ref());
+    let low = |one_in| {
+        let (fps, _) = low_fps(&tally.frame_times, one_in)?;
+        Some(format!("{}% low {fps:.1}", 100.0 / one_in as f64))
+    };
+    let bottleneck = regime.and_then(|it| it.bottleneck).map(bottleneck_name);
+    let parts = [
+        stream
+            .rendered_fps(now_ns)
+            .map(|fps| format!("{fps:.1} fps rendered")),
+        low(LOWS_ONE_IN[0]),
+        low(LOWS_ONE_IN[1]),
+        regime.and_then(|it| Some(mode_name(it.mode?).to_owned())),
+        stream.is_scanned_out.then(|| "direct scan-out".to_owned()),
+        bottleneck.map(|name| format!("limit: {name}")),
+        tally
+            .animation_errors
+            .summary()
+            .map(|errors| format!("anim error {:.1} ms", errors.mean)),
+    ];
+    let parts = parts
+        .into_iter()
+        .flatten()
+        .filter(|_| stream.role == Role::App);
+    let parts: Vec<String> = parts.map(|part| format!(" {part} ")).collect();
+    Span::styled(parts.join("·"), Style::reset())
 }
 
 fn alerts(recent: &Recent) -> Vec<Line<'static>> {

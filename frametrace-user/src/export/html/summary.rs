@@ -205,7 +205,7 @@ fn write_table(rows: &[Vec<&str>], out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "</table>")
 }
 
-pub(super) fn write_processes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write_processes(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
     let tables = process_tables::of(report, MOST_ROWS);
     let shown = tables.iter().filter(|table| !table.table.is_empty());
     for (
@@ -214,6 +214,7 @@ pub(super) fn write_processes(report: &Report, out: &mut dyn Write) -> io::Resul
             title,
             table,
             omitted,
+            footnote,
         },
     ) in shown.enumerate()
     {
@@ -222,6 +223,9 @@ pub(super) fn write_processes(report: &Report, out: &mut dyn Write) -> io::Resul
         writeln!(out, "<ul class=\"remarks\">")?;
         if *omitted > 0 {
             writeln!(out, "<li>and {omitted} more, in --format json</li>")?;
+        }
+        if let Some(footnote) = footnote {
+            writeln!(out, "<li>{footnote}</li>")?;
         }
         for process in report
             .processes

@@ -41,13 +41,13 @@ fn subjects(report: &FullReport, processes_only: bool) -> Vec<Subject<'_>> {
     let sees_commits = report.coverage.commits == Sight::Seen;
     let [display_pauses, process_pauses] = &report.if_stalls;
     let processes = report
-        .processes
-        .iter()
+        .throughputs()
         .enumerate()
-        .map(|(index, process)| Subject {
+        .map(|(index, (process, throughput))| Subject {
             name: process.label().to_string(),
             figures: &process.figures,
             process: Some(process),
+            throughput: Some(throughput),
             hitches: process.suffered_hitches,
             freezes: (process.suffered_hitches)
                 .map(|_| freezes(&|hitch| hitch.victims.contains(&process.pid))),
@@ -60,6 +60,7 @@ fn subjects(report: &FullReport, processes_only: bool) -> Vec<Subject<'_>> {
         name: display.name.clone(),
         figures: &display.figures,
         process: None,
+        throughput: None,
         hitches: display.hitches,
         freezes: display
             .hitches
@@ -155,6 +156,7 @@ impl Limit {
             let worst_case = Subject {
                 name: String::new(),
                 figures: &stalls.figures(subject.figures),
+                throughput: subject.throughput.and_then(|it| it.if_stalls.as_deref()),
                 hitches: subject.hitches.map(|hitches| hitches + stalls.pauses),
                 freezes: subject.freezes.map(|freezes| freezes + stalls.freezes),
                 ..*subject

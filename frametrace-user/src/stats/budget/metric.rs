@@ -2,7 +2,8 @@
 
 use crate::stats::Summary;
 use crate::stats::pauses::IfStalls;
-use crate::stats::report::{FrameFigures, ProcessReport};
+use crate::stats::report::{FrameFigures, ProcessReport, Throughput};
+use crate::stats::throughput::LOWS_ONE_IN;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Unit {
@@ -18,6 +19,7 @@ pub(super) struct Subject<'a> {
     pub name: String,
     pub figures: &'a FrameFigures,
     pub process: Option<&'a ProcessReport>,
+    pub throughput: Option<&'a Throughput>,
     pub hitches: Option<u64>,
     pub freezes: Option<u64>,
     pub stalls: Option<u64>,
@@ -74,6 +76,20 @@ const fn time(name: &'static str, example: &'static str, least_samples: u64, rea
     }
 }
 
+const fn rate(name: &'static str, example: &'static str, least_samples: u64, read: Read) -> Metric {
+    Metric {
+        is_minimum: true,
+        units: &[Unit::Plain],
+        ..time(name, example, least_samples, read)
+    }
+}
+
+fn of_rendered(subject: &Subject, pick: fn(&Throughput) -> Option<f64>) -> Option<Reading> {
+    let throughput = subject.throughput?;
+    let frames = throughput.rendered_frame_time_ms?.count;
+    Some(Reading::Value(pick(throughput)?, frames))
+}
+
 fn of(summary: Option<Summary>, pick: fn(Summary) -> f64) -> Option<Reading> {
     summary.map(|summary| Reading::Value(pick(summary), summary.count))
 }
@@ -85,7 +101,7 @@ fn of_judged(count: Option<u64>, subject: &Subject) -> Option<Reading> {
 const SHARE: &[Unit] = &[Unit::Percent, Unit::Plain, Unit::PerMinute];
 const COUNT: &[Unit] = &[Unit::Plain, Unit::PerMinute];
 
-pub(super) static METRICS: [Metric; 18] = [
+pub(super) static METRICS: [Metric; 22] = [
     jank("janky", "janky<0.5%", SHARE, |it| {
         of_judged(it.figures.janky_frames, it)
     }),
@@ -120,16 +136,27 @@ pub(super) static METRICS: [Metric; 18] = [
             Some(Reading::Count(dropped, dropped + it.figures.frames?))
         })
     },
-    Metric {
-        is_minimum: true,
-        units: &[Unit::Plain],
-        ..time("fps", "fps>58", LEAST_FRAMES, |it| {
-            Some(Reading::Value(
-                it.figures.fps?,
-                it.figures.frame_time_ms?.count,
-            ))
-        })
-    },
+    rate("fps", "fps>58", LEAST_FRAMES, |it| {
+        Some(Reading::Value(
+            it.figures.fps?,
+            it.figures.frame_time_ms?.count,
+        ))
+    }),
+    rate("rendered_fps", "rendered_fps>120", LEAST_FRAMES, |it| {
+        of_rendered(it, |all| all.rendered_fps)
+    }),
+    rate("low_1", "low_1>50", LOWS_ONE_IN[0], |it| {
+        of_rendered(it, |all| all.low_1_percent_fps)
+    }),
+    rate("low_0.1", "low_0.1>30", LOWS_ONE_IN[1], |it| {
+        of_rendered(it, |all| all.low_0_1_percent_fps)
+    }),
+    time(
+        "animation_error_p99",
+        "animation_error_p99<8ms",
+        LEAST_FRAMES,
+        |it| of(it.throughput?.animation_error_ms, |all| all.p99),
+    ),
     time("p50", "p50<17ms", LEAST_FRAMES, |it| {
         of(it.figures.frame_time_ms, |all| all.p50)
     }),

@@ -86,9 +86,10 @@ fn parse_limit(text: &str) -> Result<Limit, String> {
         ));
     };
     let (name, is_minimum, rest) = (text[..at].trim(), &text[at..=at] == ">", &text[at + 1..]);
+    let known_as = low_named(name).unwrap_or(name);
     let Some(metric) = METRICS
         .iter()
-        .find(|metric| metric.name.eq_ignore_ascii_case(name))
+        .find(|metric| metric.name.eq_ignore_ascii_case(known_as))
     else {
         let names: Vec<&str> = METRICS.iter().map(|metric| metric.name).collect();
         return Err(format!(
@@ -122,6 +123,18 @@ fn parse_limit(text: &str) -> Result<Limit, String> {
         bound,
         unit,
     })
+}
+
+/// Players write `1% low`, and the JSON report `low_1_percent_fps`.
+fn low_named(name: &str) -> Option<&'static str> {
+    let bare = name.to_lowercase().replace([' ', '_', '-', '%'], "");
+    let bare = bare.replace("percent", "").replace("fps", "");
+    let bare = bare.trim_end_matches('s');
+    match bare.strip_prefix("low").or(bare.strip_suffix("low"))? {
+        "1" => Some("low_1"),
+        "0.1" | ".1" | "01" => Some("low_0.1"),
+        _ => None,
+    }
 }
 
 fn parse_amount(text: &str, metric: &Metric) -> Option<(f64, Unit)> {

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
+use std::sync::LazyLock;
 
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{DisplayReport, ExplanationReport, HitchReport, ProcessName, RankedCause, Report};
+use super::{
+    DisplayReport, ExplanationReport, HitchReport, ProcessName, ProcessReport, RankedCause, Report,
+    Throughput,
+};
 use crate::stats::pauses::IfStalls;
 
 /// With more of the time lost than this, nothing is called smooth, and no budget is met.
@@ -26,6 +30,9 @@ pub struct FullReport {
     /// By the `frame_id` of the hitch.
     #[serde(skip)]
     pub(crate) explanations: BTreeMap<u64, ExplanationReport>,
+    /// Of each of the report's processes.
+    #[serde(skip)]
+    pub(crate) throughputs: Vec<Throughput>,
     /// What the pauses would add to each of the report's displays, and to each of its processes.
     #[serde(skip)]
     pub(crate) if_stalls: [Vec<Option<IfStalls>>; 2],
@@ -52,6 +59,22 @@ impl FullReport {
         self.explanations.get(&hitch.frame_id)
     }
 
+    /// Each process, with the figures that players compare.
+    pub fn throughputs(&self) -> impl Iterator<Item = (&ProcessReport, &Throughput)> {
+        static UNKNOWN: LazyLock<Throughput> = LazyLock::new(Throughput::default);
+        let throughputs = self.throughputs.iter().chain(std::iter::repeat(&*UNKNOWN));
+        self.processes.iter().zip(throughputs)
+    }
+
+    /// Reads what `--format json` wrote, but for the hitches' explanations.
+    pub(crate) fn from_json(json: &serde_json::Value) -> serde_json::Result<Self> {
+        let report = Self::deserialize(json)?;
+        Ok(Self {
+            throughputs: Vec::deserialize(&json["processes"])?,
+            ..report
+        })
+    }
+
     pub fn pauses_on(&self, display: &DisplayReport) -> impl Iterator<Item = &PauseReport> {
         let name = display.name.clone();
         self.pauses
@@ -67,7 +90,7 @@ impl Report {
     }
 
     /// The apps of which much was not judged, because their messages were not all followed.
-    pub(crate) fn partly_followed(&self) -> impl Iterator<Item = &super::ProcessReport> {
+    pub(crate) fn partly_followed(&self) -> impl Iterator<Item = &ProcessReport> {
         self.processes.iter().filter(|process| {
             let frames = process.figures.frames.unwrap_or(0);
             let unjudged = frames.saturating_sub(process.figures.judged_frames());
@@ -101,26 +124,39 @@ struct ExplainedHitch<'a> {
     explanation: &'a ExplanationReport,
 }
 
-/// Not derived, since each hitch takes its explanation in.
+#[derive(Serialize)]
+struct FullProcess<'a> {
+    #[serde(flatten)]
+    process: &'a ProcessReport,
+    #[serde(flatten)]
+    throughput: &'a Throughput,
+}
+
+/// Not derived, since each hitch takes its explanation in, and each process its throughput.
 impl Serialize for FullReport {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         macro_rules! with_fields {
-            ($($field:ident),*; $apart:ident) => {
-                let Report { $($field,)* $apart: _ } = &self.report;
+            ($($field:ident),*; $($apart:ident),*) => {
+                let Report { $($field,)* $($apart: _),* } = &self.report;
                 $(map.serialize_entry(stringify!($field), $field)?;)*
             };
         }
         with_fields!(
             schema, duration_seconds, start_ns, started_unix_ns, kernel_release, lost_events,
-            lost_seconds, warnings, notes, coverage, fences_signalled, displays, processes,
-            patterns, stalls, losses, budget; hitches
+            lost_seconds, warnings, notes, coverage, fences_signalled, displays,
+            patterns, stalls, losses, budget; hitches, processes
         );
         let unknown = ExplanationReport::default();
         let hitches = self.hitches.iter().map(|hitch| ExplainedHitch {
             hitch,
             explanation: self.explanation(hitch).unwrap_or(&unknown),
         });
+        let processes = self.throughputs().map(|(process, throughput)| FullProcess {
+            process,
+            throughput,
+        });
+        map.serialize_entry("processes", &processes.collect::<Vec<_>>())?;
         map.serialize_entry("root_causes", &self.root_causes)?;
         map.serialize_entry("hitches", &hitches.collect::<Vec<_>>())?;
         map.serialize_entry("pauses", &self.pauses)?;

@@ -5,6 +5,7 @@ mod display;
 mod full;
 mod hitch;
 mod process;
+mod throughput;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ pub use display::{DisplayReport, Timestamps, VariableRefresh};
 pub use full::{FullReport, PauseReport};
 pub use hitch::{HitchReport, Pattern, PatternKind, StallReport};
 pub use process::{ProcessDisplay, ProcessReport, ScrollReport, ScrollSpanReport, TroubleCounts};
+pub use throughput::Throughput;
 
 use super::Summary;
 use super::budget::BudgetReport;
