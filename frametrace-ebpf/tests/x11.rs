@@ -1,6 +1,8 @@
 //! The X11 parser, on the bytes that clients and servers write.
 
-use frametrace_ebpf::record::{BufferRelease, ClientTrouble, Feedback, Record, SurfaceCommit, Task};
+use frametrace_ebpf::record::{
+    BufferRelease, ClientTrouble, Feedback, Record, SurfaceCommit, Task,
+};
 use frametrace_ebpf::wayland::{Chunk, Direction};
 use frametrace_ebpf::x11::{Connection, HEAD_BYTES, Packet};
 use zerocopy::{FromZeros, IntoBytes};
@@ -126,17 +128,46 @@ fn present(serial: u32, options: u32) -> Vec<u32> {
 
 fn complete(major: u32, serial: u32, mode: u32, time_us: u64) -> Vec<u32> {
     let (low, high) = (time_us as u32, (time_us >> 32) as u32);
-    vec![major << 8 | 35, 2, mode << 24 | 1, 7, WINDOW, serial, low, high, 9, 0]
+    vec![
+        major << 8 | 35,
+        2,
+        mode << 24 | 1,
+        7,
+        WINDOW,
+        serial,
+        low,
+        high,
+        9,
+        0,
+    ]
 }
 
 fn image(drawable: u32, top: u32, width: u32, pixels: &[u32]) -> Vec<u32> {
     let extent = (pixels.len() as u32 / width) << 16 | width;
-    request(72, 2, &[&[drawable, CONTEXT, extent, top << 16, 24 << 8], pixels].concat())
+    request(
+        72,
+        2,
+        &[&[drawable, CONTEXT, extent, top << 16, 24 << 8], pixels].concat(),
+    )
 }
 
 fn shm_image(left: u32) -> Vec<u32> {
     let extent = 48 << 16 | 48;
-    request(SHM, 3, &[WINDOW, CONTEXT, extent, 0, extent, left, 2 << 8 | 24, 0x40_0009, 0])
+    request(
+        SHM,
+        3,
+        &[
+            WINDOW,
+            CONTEXT,
+            extent,
+            0,
+            extent,
+            left,
+            2 << 8 | 24,
+            0x40_0009,
+            0,
+        ],
+    )
 }
 
 #[test]
@@ -163,7 +194,11 @@ fn both_kinds_of_present_say_whether_they_wait_for_the_vblank() {
         socket.request(&[present(2, options), request(PRESENT, 5, &synced)].concat());
     }
     let commits = socket.records::<SurfaceCommit>();
-    assert!(commits.iter().all(|it| (it.surface, it.buffer) == (WINDOW, PIXMAP)));
+    assert!(
+        commits
+            .iter()
+            .all(|it| (it.surface, it.buffer) == (WINDOW, PIXMAP))
+    );
     let waits = commits.iter().map(|commit| commit.callback);
     assert_eq!(Vec::from_iter(waits), [1, 1, 0, 0, 1, 1, 0, 0]);
 }
@@ -174,24 +209,49 @@ fn of_the_servers_messages_only_completions_and_idle_pixmaps_leave() {
     let now_us = socket.wire.time_ns / 1000;
     let key_press = vec![38 << 8 | 2, 1, 2, WINDOW, 0, 0, 0, 0];
     let extended_key_press = vec![131 << 8 | 35, 2, 1, 7, WINDOW, 38, 0, 0, 0, 0];
-    let reply = [vec![1, 10, 0, 0, 0, 0, 0, 0], complete(PRESENT, 9, 0, now_us)].concat();
+    let reply = [
+        vec![1, 10, 0, 0, 0, 0, 0, 0],
+        complete(PRESENT, 9, 0, now_us),
+    ]
+    .concat();
     let idle = vec![PRESENT << 8 | 35, 0, 2, 7, WINDOW, 2, PIXMAP, 0];
     let completions = [0, 1, 2].map(|mode| complete(PRESENT, 2 + mode, mode, now_us - 5));
-    let events = [key_press, extended_key_press, reply, idle, completions.concat()].concat();
+    let events = [
+        key_press,
+        extended_key_press,
+        reply,
+        idle,
+        completions.concat(),
+    ]
+    .concat();
     for piece in events.as_bytes().chunks(13) {
         socket.write(Direction::Events, piece);
     }
-    assert_eq!(socket.records::<BufferRelease>(), [BufferRelease { buffer: PIXMAP }]);
+    assert_eq!(
+        socket.records::<BufferRelease>(),
+        [BufferRelease { buffer: PIXMAP }]
+    );
     let answers = socket.records::<Feedback>().into_iter();
     let answers = answers.map(|it| (it.feedback & !FLAG, it.present_ns / 1000, it.zero_copy));
-    assert_eq!(Vec::from_iter(answers), [(2, now_us - 5, 0), (3, now_us - 5, 1), (4, 0, 0)]);
+    assert_eq!(
+        Vec::from_iter(answers),
+        [(2, now_us - 5, 0), (3, now_us - 5, 1), (4, 0, 0)]
+    );
     assert_eq!(socket.wire.records.len(), 4);
-    assert_eq!([(); 2].map(|()| socket.connection.client_reads()), [true, false]);
+    assert_eq!(
+        [(); 2].map(|()| socket.connection.client_reads()),
+        [true, false]
+    );
 }
 
 #[test]
 fn requests_may_be_cut_anywhere() {
-    let words = [request(43, 0, &[]), present(2, 0), request(18, 0, &[0; 300]), present(3, 1)];
+    let words = [
+        request(43, 0, &[]),
+        present(2, 0),
+        request(18, 0, &[0; 300]),
+        present(3, 1),
+    ];
     for piece_bytes in 1..100 {
         let mut socket = Socket::presenting();
         socket.request_in_pieces(&words.concat(), piece_bytes);
@@ -220,7 +280,10 @@ fn pixels_are_never_read_as_requests_however_huge_or_split_the_image() {
     for piece_bytes in [100, 36_544] {
         let mut socket = Socket::presenting();
         socket.request(&present(2, 0));
-        socket.request_in_pieces(&image(PIXMAP, 0, 1800, &present(666, 0).repeat(20_000)), piece_bytes);
+        socket.request_in_pieces(
+            &image(PIXMAP, 0, 1800, &present(666, 0).repeat(20_000)),
+            piece_bytes,
+        );
         socket.request(&present(3, 0));
         assert_eq!(socket.serials(), [2, 3]);
     }
@@ -261,6 +324,9 @@ fn five_thousand_posts_a_second_are_followed_and_a_flood_is_counted() {
         let mut troubles = socket.records::<ClientTrouble>();
         troubles.extend(socket.connection.take_trouble());
         let flood: u32 = troubles.iter().map(|trouble| trouble.flood).sum();
-        assert_eq!((socket.serials().len(), flood), (followed, 5000 - followed as u32));
+        assert_eq!(
+            (socket.serials().len(), flood),
+            (followed, 5000 - followed as u32)
+        );
     }
 }

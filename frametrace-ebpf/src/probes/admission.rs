@@ -196,7 +196,8 @@ fn name_of(address: Address) -> Name {
             break;
         }
         recent = recent << 8 | u64::from(read_at::<u8>(name + u64::from(length - back)));
-        if recent == u64::from_le_bytes(*b"wayland-") || recent == u64::from_le_bytes(*b"mescope-") {
+        if recent == u64::from_le_bytes(*b"wayland-") || recent == u64::from_le_bytes(*b"mescope-")
+        {
             return Name::Wayland;
         }
         if recent == u64::from_le_bytes(*b"1-unix/X") {

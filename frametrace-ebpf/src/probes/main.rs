@@ -23,8 +23,8 @@ mod ring;
 mod scheduler;
 mod sockets;
 mod stacks;
-mod table;
 mod syncobj;
+mod table;
 mod tasks;
 mod x11;
 

@@ -16,8 +16,8 @@ use frametrace_ebpf::wayland::{
 use crate::admission::{self, Client};
 use crate::cursor::Cursor;
 use crate::kernel::{
-    Address, argument, current_ids, follow, has_feature, now_ns, offset, read, read_at, repeat,
-    untyped, value,
+    Address, argument, current_ids, follow, has_feature, now_ns, offset, read, repeat, untyped,
+    value,
 };
 use crate::ring::{self, WithFences};
 use crate::stacks;

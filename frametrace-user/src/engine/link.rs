@@ -58,13 +58,21 @@ impl Linker<'_> {
     pub fn link(&self, clients: &mut Clients) -> Vec<SurfaceFrame> {
         let mut frames = Vec::new();
         let is_served = |it: &Connection| it.compositor_pid == Some(self.compositor_pid);
-        for (&id, connection) in clients.connections.iter_mut().filter(|(id, _)| !is_x11(**id)) {
+        for (&id, connection) in clients
+            .connections
+            .iter_mut()
+            .filter(|(id, _)| !is_x11(**id))
+        {
             if is_served(connection) {
                 self.link_connection(id, connection, true, &mut frames);
             }
         }
         let mut carriers = Vec::new();
-        for (&id, connection) in clients.connections.iter_mut().filter(|(id, _)| !is_x11(**id)) {
+        for (&id, connection) in clients
+            .connections
+            .iter_mut()
+            .filter(|(id, _)| !is_x11(**id))
+        {
             let server = connection.compositor_pid;
             let compositor = server.and_then(|pid| self.compositors.get(pid));
             // Two compositors may flip at the same instant. A nested one flips nothing itself.

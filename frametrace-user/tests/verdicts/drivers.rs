@@ -111,7 +111,7 @@ fn root(scene: &Scene) -> (RootKind, Option<u32>) {
 
 #[test]
 fn a_slow_driver_is_named_and_moves_no_latch_point() {
-    assert_eq!(root(&slow_commit(0.1, 8.0).0), (RootKind::Lock, None));
+    assert_eq!(root(&slow_commit(0.1, 8.0).0), (RootKind::Driver, None));
 }
 
 #[test]

@@ -86,6 +86,7 @@ fn trace_of(frames: Vec<StackFrame>) -> Trace {
     let journal = Journal {
         from_ns,
         threads: vec![Thread {
+            throttled_by: Default::default(),
             tid: GAME,
             pid: GAME,
             name: "game".into(),

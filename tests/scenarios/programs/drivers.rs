@@ -83,7 +83,7 @@ fn a_slow_driver_and_a_starved_worker_are_named() {
         let hitch = hitches.find(|it| it.report.present_ns.abs_diff(present_ns) <= TOLERANCE_NS);
         let root = hitch.and_then(|hitch| hitch.root_cause.as_ref());
         let is_right = root.is_some_and(|root| match fault.kind {
-            FaultKind::Driver => root.kind == RootKind::Other,
+            FaultKind::Driver => root.kind == RootKind::Driver,
             _ => (root.kind, root.pid) == (RootKind::Hog, Some(hog.pid)),
         });
         if !is_right {

@@ -133,6 +133,7 @@ impl Expectation {
     }
 
     /// For a truth whose times are those of Xwayland's callbacks, up to a refresh from the flips.
+    #[allow(dead_code, reason = "the corpus has no run that needs it")]
     pub fn give_or_take(mut self, slack_ns: u64) -> Expectation {
         let real = self.real.iter_mut().map(|real| &mut real.present_ns);
         for span in real.chain(&mut self.also_late) {

@@ -35,16 +35,15 @@ pub fn explain(case: &Case, passed: impl Fn(i64) -> u32) -> Option<Explanation> 
     // Before it starts, the worker may be waiting for a fence that the driver keeps to itself.
     let driver_ns = span.to_ns - case.path.commit.started_ns?.max(span.from_ns);
     (driver_ns * 2 > span.duration_ns()).then(|| {
-        let explanation = of_worker.unwrap_or_default();
-        let root = RootCause {
-            kind: RootKind::Lock,
+        let mut explanation = of_worker.unwrap_or_default();
+        // Any of the kernel's workers would have done the same.
+        explanation.chain.truncate(1);
+        explanation.root = RootCause {
+            kind: RootKind::Driver,
             duration_ns: unsigned_ns(driver_ns),
-            ..explanation.root
+            ..RootCause::default()
         };
-        Explanation {
-            root,
-            ..explanation
-        }
+        explanation
     })
 }
 

@@ -224,8 +224,9 @@ impl Case<'_> {
                 cause: Cause::Display,
                 waiter: Waiter::Work,
                 excess_ns: scanout_ns,
-                explanation: hindrances::of_scanout(self, scanout_ns).map(Box::new),
-                explanation: driver::explain(self, passed).map(Box::new),
+                explanation: hindrances::of_scanout(self, scanout_ns)
+                    .or_else(|| driver::explain(self, passed))
+                    .map(Box::new),
                 ..Delay::nobody()
             })
         } else {

@@ -6,8 +6,8 @@ use super::fences::Fences;
 use super::processes::Processes;
 use super::records::{Post, ThreadClock, known_ns};
 use super::surface::{Answer, Surface, Waiting};
-use crate::entry::detail::Forecast;
 use super::x11;
+use crate::entry::detail::Forecast;
 use crate::event::{Attach, Feedback, Subsurface, SurfaceCommit, Task, Trouble};
 
 const MAX_CONNECTIONS: usize = 1024;

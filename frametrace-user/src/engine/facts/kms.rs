@@ -116,6 +116,10 @@ impl Kms {
         let mut flip = display.presentation(vblank.sequence, present_ns, time_ns);
         flip.commit = Some(Box::new(KmsCommit {
             accepted_ns: present_ns,
+            programmed_ns: None,
+            worker_tid: None,
+            rendering: None,
+            is_threaded: false,
             started_ns: None,
             next_clock: None,
             role: Role::Compositor,

@@ -10,8 +10,8 @@ use frametrace_ebpf::control::feature;
 use super::hooks::{Group, Hook, Mechanism};
 use super::layout::Layout;
 use super::skips::Skippable;
-use super::{lean_btf, lru};
 use super::stillness::RestingHook;
+use super::{lean_btf, lru};
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../frametrace-ebpf/objects/x86_64.o");

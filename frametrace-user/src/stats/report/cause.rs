@@ -188,6 +188,9 @@ impl ExplanationReport {
     /// What to do about it; `None` where the root cause adds nothing to the cause.
     pub fn advice(&self) -> Option<String> {
         let root = &self.root_cause;
+        if root.kind == RootKind::Driver && self.chain.len() <= 1 {
+            return Some("the display's driver, and the kernel's log".into());
+        }
         let process = root.process.as_deref()?;
         let code = match (&root.function, &root.thread) {
             (Some(function), _) => function.clone(),
@@ -209,10 +212,9 @@ impl ExplanationReport {
                 Some(irq) => format!("interrupt {irq} in /proc/interrupts: move it to another CPU"),
                 None => "what rises in /proc/softirqs: move its device to another CPU".into(),
             },
-            RootKind::Driver if self.chain.len() > 1 => {
+            RootKind::Driver => {
                 format!("{code}: what it asks of the display, such as probing its connectors")
             }
-            RootKind::Driver => "the display's driver, and the kernel's log".into(),
             RootKind::Timer => format!("{code}: it sleeps while a frame needs it"),
             RootKind::Lock => format!("{code}: what it waits for, and who holds that"),
             RootKind::Disk => format!("{code}: read ahead, or do the I/O on another thread"),
@@ -301,6 +303,7 @@ impl RankedCause {
         let Some(process) = &self.process else {
             return match self.kind {
                 RootKind::Interrupt => "interrupts held the display up",
+                RootKind::Driver => "the display's driver was slow",
                 _ => "root cause unknown",
             }
             .to_owned();

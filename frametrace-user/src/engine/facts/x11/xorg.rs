@@ -102,6 +102,7 @@ pub fn link(flip: &Presentation, commit: &KmsCommit, clients: &mut Clients) -> V
                 is_partial: false,
                 late_acquire: false,
                 direct_scanout,
+                carrier: None,
             }));
         }
     }
@@ -136,6 +137,6 @@ fn is_in_picture(waiting: &Waiting, flip: &Presentation, commit: &KmsCommit) -> 
             present_ns <= commit.composed_ns + SAME_FLIP_NS
                 && waiting.callback_ns <= Some(made_by_ns)
         }
-        Answer::NotAsked | Answer::Awaited { .. } => false,
+        Answer::NotAsked | Answer::Awaited { .. } | Answer::Forecast { .. } => false,
     }
 }

@@ -193,6 +193,7 @@ fn carried(window: &mut Surface, frame: &SurfaceFrame) -> Option<SurfaceFrame> {
     let mut carried = take(window, newest?, |shown| SurfaceFrame {
         shown,
         dropped: Vec::new(),
+        carrier: frame.carrier.clone(),
         ..*frame
     })?;
     if frame.resumes {
