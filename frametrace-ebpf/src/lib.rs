@@ -7,6 +7,8 @@ pub mod control;
 #[doc(hidden)]
 pub mod drivers;
 #[doc(hidden)]
+pub mod gpu;
+#[doc(hidden)]
 pub mod journal;
 pub mod layout;
 #[doc(hidden)]

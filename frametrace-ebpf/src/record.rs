@@ -10,6 +10,10 @@ pub const MAX_FENCES: usize = 8;
 pub const CGROUP_LEVELS: usize = 4;
 pub const CGROUP_NAME_BYTES: usize = 128;
 
+/// A task's `runqueue_ns` on a kernel without `CONFIG_SCHED_INFO`.
+#[doc(hidden)]
+pub const NO_RUNQUEUE_CLOCK: u64 = u64::MAX;
+
 /// The body of a record.
 pub trait Record: Copy + FromBytes + IntoBytes + Immutable {
     const KIND: u32;

@@ -122,6 +122,7 @@ fn kernel_module() -> Result<()> {
             .arg(host::workspace().join("xtask/guest/labfaults.c"))
             .arg(host::workspace().join("tests/scenarios/programs/faults.c"))
             .arg(host::workspace().join("xtask/guest/labdisplay.c"))
+            .arg(host::workspace().join("frametrace-user/src/source/live/stub_btf.c"))
             .arg(host::workspace().join("tests/scenarios/spins.c")),
     )
 }

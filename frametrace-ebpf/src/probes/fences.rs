@@ -1,22 +1,21 @@
 //! Fences: who made each, when it signalled, and which of them a frame is waiting for.
 
-use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::{map, raw_tracepoint};
-use aya_ebpf::maps::{HashMap, LruHashMap};
 use aya_ebpf::programs::RawTracePointContext;
 use frametrace_ebpf::control::feature;
+use frametrace_ebpf::gpu::Measure;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, MAX_FENCES, PendingFence};
 use frametrace_ebpf::sync::{FenceKind as Kind, Field as SyncField};
 
 use crate::kernel::{
-    Address, Serial, follow, has_feature, has_field, layout, next_serial, now_ns, offset, read,
-    read_at, repeat, symbol_prefix, value,
+    Address, Excerpt, Serial, follow, has_feature, has_field, layout, next_serial, now_ns, offset,
+    read, read_at, repeat, symbol_prefix,
 };
+use crate::table::Table;
 use crate::tasks::{self, Caller};
-use crate::{ring, syncobj};
+use crate::{ring, sums, syncobj};
 
-const MAX_UNSIGNALLED: u32 = 8192;
 /// Bounds on the search through arrays and chains of fences.
 const SEARCH_DEPTH: usize = 16;
 const SEARCH_STEPS: u32 = 128;
@@ -33,31 +32,32 @@ pub struct Fence {
     /// These three are set if it is the end of a GPU scheduler job.
     pub queued_ns: u64,
     pub run_ns: u64,
-    pub ring: u32,
+    pub scheduler: Address,
     pub pid: u32,
-    pub auxiliary: u32,
+    pub auxiliary: u16,
     /// If not 0, a frame has listed it, so its end must be reported.
-    awaited: u32,
+    pub awaited: u16,
 }
 
 #[map]
-static FENCES: LruHashMap<Address, Fence> = LruHashMap::with_max_entries(MAX_UNSIGNALLED, 0);
+static FENCES: Table<Fence, 12> = Table::new();
 /// By the address of a fence's operations.
 #[map]
-static FENCE_KINDS: HashMap<Address, Kind> = HashMap::with_max_entries(256, 0);
+static FENCE_KINDS: Table<Kind, 6> = Table::new();
 
 #[inline(always)]
 pub fn find(fence: Address) -> Option<&'static mut Fence> {
-    value(FENCES.get_ptr_mut(fence))
+    FENCES.find(fence)
 }
 
 #[inline(never)]
 fn kind_of(fence: Address) -> Kind {
-    let kind = kind_of_operations(follow(fence, Field::FenceOps));
+    let fence = Excerpt::<6>::of(fence, 0);
+    let kind = kind_of_operations(fence.read(Field::FenceOps));
     // No queue of work has context 0. i915 uses it for bindings and cache flushes.
     let has_no_context = || {
         syncobj::has(SyncField::FenceContext)
-            && read_at::<u64>(syncobj::at(fence, SyncField::FenceContext)) == 0
+            && fence.read_at::<u64>(syncobj::at(0, SyncField::FenceContext)) == 0
     };
     if kind == Kind::Work && has_no_context() {
         return Kind::Auxiliary;
@@ -69,12 +69,11 @@ fn kind_of(fence: Address) -> Kind {
 /// their functions are.
 #[inline(always)]
 fn kind_of_operations(operations: Address) -> Kind {
-    if let Some(kind) = value(FENCE_KINDS.get_ptr_mut(operations)) {
+    if let Some(kind) = FENCE_KINDS.find(operations) {
         return *kind;
     }
     let kind = Kind::of_symbol(symbol_prefix(follow(operations, Field::FenceOpsDriverName)));
-    // A full table only means looking the name up again.
-    let _ = FENCE_KINDS.insert(operations, kind, 0);
+    FENCE_KINDS.insert(operations, kind);
     kind
 }
 
@@ -96,21 +95,13 @@ fn fence_created(context: RawTracePointContext) -> u32 {
         return 0;
     }
     let id = next_serial(Serial::NewFence) * 2;
-    if FENCES
-        .insert(
-            fence,
-            &Fence {
-                id,
-                created_ns,
-                pid,
-                ..Fence::default()
-            },
-            0,
-        )
-        .is_err()
-    {
-        ring::count_loss();
-    }
+    let new = Fence {
+        id,
+        created_ns,
+        pid,
+        ..Fence::default()
+    };
+    FENCES.insert(fence, new);
     if let Some(process) = tasks::process(pid) {
         process.latest_fence = fence;
     }
@@ -136,16 +127,28 @@ fn finish(address: Address, abandoned: bool) {
     };
     if fence.awaited != 0 || (!abandoned && fence.auxiliary == 0) {
         let has_error = has_feature(feature::LAYOUT) && read::<i32>(address, Field::FenceError) < 0;
-        let record = record::Fence {
-            fence: fence.id,
-            created_ns: fence.created_ns,
-            failed: u32::from(abandoned || has_error),
-            auxiliary: fence.auxiliary,
-        };
-        ring::send(now_ns(), fence.pid, record);
+        report(fence, abandoned || has_error);
     }
-    // It was there a moment ago.
-    let _ = FENCES.remove(address);
+    FENCES.remove(address);
+}
+
+#[inline(always)]
+fn report(fence: &Fence, has_failed: bool) {
+    let now_ns = now_ns();
+    let latency_ns = now_ns.wrapping_sub(fence.created_ns);
+    if fence.awaited == 0
+        && !has_failed
+        && let Some(tally) = sums::tally(fence.pid, now_ns, latency_ns)
+    {
+        return sums::add(tally, Measure::Fence, latency_ns);
+    }
+    let record = record::Fence {
+        fence: fence.id,
+        created_ns: fence.created_ns,
+        failed: has_failed.into(),
+        auxiliary: fence.auxiliary.into(),
+    };
+    ring::send(now_ns, fence.pid, record);
 }
 
 /// Finds the fences of work, not yet signalled, inside a frame's fences.
@@ -271,14 +274,13 @@ impl FenceSearch {
         let is_new = find(address).is_none();
         if is_new {
             let id = next_serial(Serial::OlderFence) * 2 + 1;
-            let auxiliary = u32::from(kind == Kind::Auxiliary);
+            let auxiliary = u16::from(kind == Kind::Auxiliary);
             let unowned = Fence {
                 id,
                 auxiliary,
                 ..Fence::default()
             };
-            // Whether it worked shows in the lookup below.
-            let _ = FENCES.insert(address, &unowned, BPF_NOEXIST.into());
+            FENCES.insert(address, unowned);
         }
         let Some(fence) = find(address) else {
             return;
@@ -292,7 +294,7 @@ impl FenceSearch {
         // The flag is set before the tracepoint fires, so from here on its end cannot be missed.
         if has_signalled(address) {
             if is_new {
-                let _ = FENCES.remove(address);
+                FENCES.remove(address);
             }
             return;
         }

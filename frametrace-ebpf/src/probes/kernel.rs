@@ -198,14 +198,25 @@ impl<const WORDS: usize> Excerpt<WORDS> {
     /// those are, and drops the test.
     #[inline(always)]
     pub fn read<T: FromBytes>(&self, field: Field) -> T {
-        let within = opaque(offset(field).wrapping_sub(self.first_offset));
+        self.read_at(offset(field))
+    }
+
+    #[inline(always)]
+    pub fn read_at<T: FromBytes>(&self, offset: u64) -> T {
+        let within = opaque(offset.wrapping_sub(self.first_offset));
         if within > (size_of_val(&self.words) - size_of::<T>()) as u64 {
-            return read(self.base, field);
+            return read_at(self.base + offset);
         }
         let start = self.words.as_ptr().cast::<u8>();
         // SAFETY: it lies within the words, and is as aligned as it is in the struct.
         unsafe { start.add(within as usize).cast::<T>().read_volatile() }
     }
+}
+
+#[inline(always)]
+pub fn atomic_add(counter: *mut u64, amount: u64) {
+    // SAFETY: the verifier checks that the word is valid. `core` offers no atomics for this target.
+    unsafe { core::arch::asm!("lock *(u64 *)({0} + 0) += {1}", in(reg) counter, in(reg) amount) };
 }
 
 /// The current process and thread.

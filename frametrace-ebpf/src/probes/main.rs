@@ -23,6 +23,7 @@ mod ring;
 mod scheduler;
 mod sockets;
 mod stacks;
+mod sums;
 mod syncobj;
 mod table;
 mod tasks;

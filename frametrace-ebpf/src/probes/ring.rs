@@ -124,10 +124,7 @@ pub fn count_loss() {
         store(&control.first_lost_ns, now_ns);
     }
     store(&control.last_lost_ns, now_ns);
-    // SAFETY: an atomic addition to an aligned counter. `core` offers none for this target.
-    unsafe {
-        core::arch::asm!("lock *(u64 *)({0} + 0) += {1}", in(reg) control.lost.as_ptr(), in(reg) 1u64);
-    }
+    crate::kernel::atomic_add(control.lost.as_ptr(), 1);
 }
 
 #[inline(always)]

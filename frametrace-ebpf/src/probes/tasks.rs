@@ -119,7 +119,7 @@ pub fn current(caller: Caller, now_ns: u64) -> Task {
         pid,
         tid,
         cpu_ns: task.load(offset(Field::TaskCpu)),
-        runqueue_ns: runqueue_ns.unwrap_or(0),
+        runqueue_ns: runqueue_ns.unwrap_or(record::NO_RUNQUEUE_CLOCK),
     }
 }
 
@@ -129,7 +129,7 @@ fn with_clocks(task: Address, pid: u32, tid: u32) -> Task {
     let runqueue_ns = if has_runqueue {
         read(task, Field::TaskRunqueue)
     } else {
-        0
+        record::NO_RUNQUEUE_CLOCK
     };
     Task {
         pid,

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 
 use super::analysis::AnalysisArgs;
-use super::report::{SelectionArgs, read_events, usage_error};
+use super::report::{PartArgs, SelectionArgs, read_events, usage_error};
 use crate::engine::{Engine, Options};
 use crate::export::{terminal_columns, write_diff, write_json};
 use crate::model::Finding;
@@ -36,6 +36,9 @@ pub struct Args {
     selection: SelectionArgs,
 
     #[command(flatten)]
+    part: PartArgs,
+
+    #[command(flatten)]
     analysis: AnalysisArgs,
 }
 
@@ -55,8 +58,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         usage_error("only one of the runs can come from standard input").exit();
     }
     let options = args.analysis.options();
-    let mut before = load(&args.before, &selection, &options)?;
-    let mut after = load(&args.after, &selection, &options)?;
+    let during = args.part.during.as_deref();
+    let mut before = load(&args.before, &selection, during, &options)?;
+    let mut after = load(&args.after, &selection, during, &options)?;
     if args.pauses_idle {
         before.pauses.clear();
         after.pauses.clear();
@@ -71,19 +75,27 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result<FullReport> {
+fn load(
+    path: &Path,
+    selection: &Selection,
+    during: Option<&str>,
+    options: &Options,
+) -> anyhow::Result<FullReport> {
     let source = match file::open(path)? {
         Opened::Events(source) => source,
         Opened::Json { name, text } => {
             ensure!(
-                *selection == Selection::default() && *options == Options::default(),
+                *selection == Selection::default()
+                    && *options == Options::default()
+                    && during.is_none(),
                 "{name} is a finished report, which flags cannot change; give its recording instead"
             );
             return read_report(&name, text);
         }
     };
-    let mut aggregator =
-        Aggregator::with_selection(selection.clone()).expecting(&options.expected_rates);
+    let mut aggregator = Aggregator::with_selection(selection.clone())
+        .during(during)
+        .expecting(&options.expected_rates);
     let mut observe = |finding: &Finding| _ = aggregator.observe(finding);
     let mut engine = Engine::new(options.clone());
     read_events(source, |events| {
@@ -91,6 +103,9 @@ fn load(path: &Path, selection: &Selection, options: &Options) -> anyhow::Result
         true
     })?;
     engine.finish(&mut observe);
+    if let Some(complaint) = aggregator.missing_mark() {
+        anyhow::bail!("{}: {complaint}", path.display());
+    }
     Ok(aggregator.full_report())
 }
 

@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use crate::export::printable_lines;
+
 struct StandardError;
 
 impl Log for StandardError {
@@ -18,7 +20,7 @@ impl Log for StandardError {
             Level::Warn => "warning: ",
             Level::Info | Level::Debug | Level::Trace => "",
         };
-        let text = printable(&record.args().to_string());
+        let text = printable_lines(&record.args().to_string());
         // A log that cannot be written is no reason to stop tracing.
         let _ = writeln!(std::io::stderr(), "frametrace: {prefix}{text}");
     }
@@ -36,17 +38,4 @@ pub fn install(verbosity: u8) {
             _ => LevelFilter::Trace,
         });
     }
-}
-
-/// Messages quote file contents and process names, which must not steer the terminal.
-pub fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() && character != '\n' {
-            printable.extend(character.escape_default());
-        } else {
-            printable.push(character);
-        }
-    }
-    printable
 }

@@ -2,11 +2,14 @@
 
 mod agent;
 pub mod analysis;
+mod btf;
 mod capture;
 mod diff;
 mod doctor;
 mod logger;
+mod mark;
 mod report;
+mod selftest;
 mod top;
 
 use std::io::{ErrorKind, Write};
@@ -18,7 +21,7 @@ use clap::{Parser, Subcommand};
 #[derive(Debug, Parser)]
 #[command(name = "frametrace", version, max_term_width = 100)]
 #[command(
-    after_help = "Exit codes: 0 done, 1 error, 2 usage, 3 budget exceeded, \
+    after_help = "Exit codes: 0 done, 1 error, 2 usage, 3 budget exceeded or selftest failed, \
                         4 too little seen to judge a budget."
 )]
 pub struct Cli {
@@ -44,6 +47,12 @@ enum Command {
     Diff(diff::Args),
     /// Say what can be seen on this machine, and the fix for what cannot
     Doctor(doctor::Args),
+    /// Mark a moment, or begin or end a stretch, in the running capture
+    Mark(mark::Args),
+    /// Show an animation with known faults, and say which of them are found on this machine
+    Selftest(selftest::Args),
+    /// Make BTF from the kernel's headers, for a kernel that has none
+    Btf(btf::Args),
 }
 
 /// Runs the command in this process's arguments.
@@ -59,6 +68,9 @@ pub fn main() -> ExitCode {
         Command::Top(args) => top::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Mark(args) => mark::run(args),
+        Command::Selftest(args) => selftest::run(args),
+        Command::Btf(args) => btf::run(args),
     };
     outcome.unwrap_or_else(|error| {
         if reader_has_left(&error) {
@@ -68,7 +80,7 @@ pub fn main() -> ExitCode {
         let _ = writeln!(
             std::io::stderr(),
             "frametrace: {}",
-            logger::printable(&format!("{error:#}"))
+            crate::export::printable_lines(&format!("{error:#}"))
         );
         ExitCode::FAILURE
     })

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 
 pub use args::{Format, ReportArgs};
-pub(super) use args::{SelectionArgs, usage_error};
+pub(super) use args::{PartArgs, SelectionArgs, usage_error};
 pub use reporter::Reporter;
 
 use crate::entry::Entry;

@@ -191,7 +191,17 @@ impl Stages {
                     self.judge.doubt_input(detail.time_ns, runs.until_ns);
                 }
             }
-            None => {}
+            Some(detail::Kind::GpuRun(run)) => {
+                sink(&self.facts.gpu_run(signed_ns(detail.time_ns), run))
+            }
+            Some(detail::Kind::GpuSums(sums)) => {
+                (self.facts.gpu_sums(signed_ns(detail.time_ns), sums).iter()).for_each(sink)
+            }
+            Some(detail::Kind::Mark(mark)) => sink(&facts::mark(signed_ns(detail.time_ns), mark)),
+            Some(detail::Kind::Launched(launched)) => {
+                self.facts.launched(launched.pid).iter().for_each(sink)
+            }
+            Some(detail::Kind::Selftest(_)) | None => {}
         }
     }
 

@@ -38,7 +38,14 @@ impl CapFrameX {
     fn choice(&self, report: &FullReport) -> Option<(u32, u64)> {
         let is_app =
             |pid| (report.processes.iter()).any(|it| it.pid == pid && it.role == Role::App);
-        let rank = |&(&chain, &frames): &(&(u32, u64), &u64)| (is_app(chain.0), frames, chain);
+        let rank = |&(&chain, &frames): &(&(u32, u64), &u64)| {
+            (
+                is_app(chain.0),
+                report.command_pids.contains(&chain.0),
+                frames,
+                chain,
+            )
+        };
         self.frames.iter().max_by_key(rank).map(|it| *it.0)
     }
 }

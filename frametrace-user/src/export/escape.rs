@@ -26,3 +26,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     Cow::Owned(printable)
 }
+
+/// The same for a message of several lines.
+pub(crate) fn printable_lines(text: &str) -> String {
+    Vec::from_iter(text.split('\n').map(printable)).join("\n")
+}

@@ -29,6 +29,7 @@ pub(crate) use capframex::CapFrameX;
 pub(crate) use csv::Csv;
 pub(crate) use diff::write_diff;
 pub use escape::printable;
+pub(crate) use escape::printable_lines;
 pub(crate) use frames::FrameLines;
 pub(crate) use html::Html;
 pub use json::write_json;
@@ -41,11 +42,14 @@ pub use text::{write_full_text, write_text};
 pub(crate) use wrap::terminal_columns;
 
 use crate::model::Finding;
-use crate::stats::FullReport;
+use crate::stats::{FullReport, Selection};
 
 /// A format that needs more than the report: it sees each finding as it comes.
 pub(crate) trait Exporter {
     fn observe(&mut self, finding: &Finding, out: &mut dyn Write) -> io::Result<()>;
+
+    /// A mark has narrowed the chosen time.
+    fn reselect(&mut self, _: &Selection) {}
 
     /// Comes just before the end.
     fn date(&mut self, _: clock::Calendar) {}

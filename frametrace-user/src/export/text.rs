@@ -11,6 +11,7 @@ use crate::stats::report::{DisplayReport, FullReport, HitchReport, Report};
 
 const MOST_HITCHES: usize = 10;
 const MOST_PROCESSES: usize = 15;
+const MOST_MARKS: usize = 12;
 const MOST_PAUSES: usize = 5;
 const MOST_ROOT_CAUSES: usize = 8;
 const MOST_STALLS: usize = 10;
@@ -62,6 +63,9 @@ fn write_lines(report: &FullReport, text: &Text, out: &mut dyn Write) -> io::Res
     if report.displays.is_empty() {
         writeln!(out, "No frames were seen, so there is no verdict.")?;
     }
+    if let Some(headline) = words::command_headline(report) {
+        writeln!(out, "{}", printable(&headline))?;
+    }
     for display in &report.displays {
         write_display(report, display, out)?;
     }
@@ -70,6 +74,7 @@ fn write_lines(report: &FullReport, text: &Text, out: &mut dyn Write) -> io::Res
     write_processes(report, text.columns, out)?;
     write_hitches(report, &text.clock, out)?;
     write_pauses(report, &text.clock, out)?;
+    write_marks(report, &text.clock, out)?;
     writeln!(out)?;
     for warning in &report.warnings {
         writeln!(out, "warning: {}", printable(warning))?;
@@ -158,6 +163,20 @@ fn write_pauses(report: &FullReport, clock: &Clock, out: &mut dyn Write) -> io::
         )?;
     }
     write_rest(longest.len(), MOST_PAUSES, out)
+}
+
+fn write_marks(report: &FullReport, clock: &Clock, out: &mut dyn Write) -> io::Result<()> {
+    if !report.marks.is_empty() {
+        writeln!(out, "\nMARKS")?;
+    }
+    for mark in report.marks.iter().take(MOST_MARKS) {
+        let (at, name) = (clock.show(report, mark.at_seconds), printable(&mark.name));
+        match words::stretch(mark) {
+            Some(stretch) => writeln!(out, "{at}  {name}: {stretch}")?,
+            None => writeln!(out, "{at}  {name}")?,
+        }
+    }
+    write_rest(report.marks.len(), MOST_MARKS, out)
 }
 
 fn write_rest(count: usize, shown: usize, out: &mut dyn Write) -> io::Result<()> {

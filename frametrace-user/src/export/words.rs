@@ -4,8 +4,8 @@ use crate::model::{Cause, Phase, Role};
 use crate::stats::budget::Outcome;
 use crate::stats::figure;
 use crate::stats::report::{
-    CadenceKind, DisplayReport, FrameFigures, FullReport, HitchReport, ProcessReport, Report,
-    Sight, Timestamps,
+    CadenceKind, DisplayReport, FrameFigures, FullReport, HitchReport, MarkReport, ProcessReport,
+    Report, Sight, Timestamps,
 };
 
 /// A cadence that held for less than this share of the frames is named with that share.
@@ -46,6 +46,31 @@ pub(crate) fn process_names(report: &Report, pids: &[u32]) -> Vec<String> {
     });
     let more = (pids.len() > MOST_NAMES).then(|| format!("{} more", pids.len() - MOST_NAMES));
     names.chain(more).collect()
+}
+
+/// `None` for a moment.
+pub(crate) fn stretch(mark: &MarkReport) -> Option<String> {
+    let hitches = count(mark.hitches?, "hitch", "hitches");
+    Some(format!("{:.1} s, {hitches}", mark.duration_ms? / 1e3))
+}
+
+/// How the app of the capture's command fared: of its processes, the one with the most frames.
+pub(crate) fn command_headline(report: &FullReport) -> Option<String> {
+    let launched = (report.throughputs()).filter(|it| report.command_pids.contains(&it.0.pid));
+    let (process, rates) =
+        launched.max_by_key(|it| (it.0.role == Role::App, it.0.figures.frames))?;
+    let shown = process.figures.fps?;
+    let rendered = rates.rendered_fps.filter(|&fps| fps > shown * 1.02);
+    let parts = [
+        Some(match rendered {
+            Some(rendered) => format!("{rendered:.1} fps rendered, {shown:.1} shown"),
+            None => format!("{shown:.1} fps"),
+        }),
+        (rates.low_1_percent_fps).map(|fps| format!("1% low {fps:.1}")),
+        (process.suffered_hitches).map(|hitches| count(hitches, "hitch", "hitches")),
+    ];
+    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    Some(format!("{}: {}", process.label(), parts.join(", ")))
 }
 
 pub(crate) fn role_name(role: Role) -> &'static str {

@@ -3,7 +3,43 @@
 use serde::{Deserialize, Serialize};
 
 /// The kernel cuts a process's name to this many bytes.
-const PROCESS_NAME_BYTES: usize = 15;
+pub(crate) const PROCESS_NAME_BYTES: usize = 15;
+/// How an interpreter's name starts, and how the names of its programs end.
+const INTERPRETERS: [(&str, &str); 16] = [
+    ("python", ".py"),
+    ("python", ".pyw"),
+    ("python", ".pyz"),
+    ("pypy", ".py"),
+    ("wine", ".exe"),
+    ("mono", ".exe"),
+    ("dotnet", ".dll"),
+    ("java", ".jar"),
+    ("node", ".js"),
+    ("gjs", ".js"),
+    ("electron", ".asar"),
+    ("qml", ".qml"),
+    ("love", ".love"),
+    ("lua", ".lua"),
+    ("ruby", ".rb"),
+    ("perl", ".pl"),
+];
+
+/// A version or a variant may follow, as in `python3.13` or `wine64-preloader`.
+fn endings_of(process: &str) -> impl Iterator<Item = &'static str> {
+    let stem = process.split(|it: char| !it.is_ascii_alphabetic()).next();
+    let stem = stem.map(|stem| stem.strip_suffix("jit").unwrap_or(stem));
+    let known = INTERPRETERS.into_iter();
+    known.filter_map(move |(name, ending)| (stem == Some(name)).then_some(ending))
+}
+
+pub(crate) fn is_interpreter(process: &str) -> bool {
+    endings_of(process).next().is_some()
+}
+
+/// Whether a process of this name runs such a file, and so is known by the file's name.
+pub(crate) fn interprets(process: &str, file: &str) -> bool {
+    endings_of(process).any(|ending| file.to_lowercase().ends_with(ending))
+}
 
 /// One CRTC of one device, as it was at the time of a finding.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,13 +71,16 @@ pub struct Process {
 }
 
 impl Process {
-    /// Whether a word from the command line means this process: its name, pid, app or unit.
+    /// Whether a word from the command line means this process: its name, interpreter, pid, app or unit.
     pub(crate) fn is_called(&self, wanted: &str) -> bool {
         let cut = wanted.get(..PROCESS_NAME_BYTES).unwrap_or(wanted);
         let aliases = [&self.app, &self.unit];
         let mut names = aliases.into_iter().flatten().chain([&self.name]);
         names.any(|name| name.eq_ignore_ascii_case(wanted))
             || self.name.eq_ignore_ascii_case(cut)
+            || (self.name.get(..PROCESS_NAME_BYTES))
+                .is_some_and(|own| own.eq_ignore_ascii_case(cut))
+            || interprets(wanted, &self.name)
             || wanted.parse() == Ok(self.pid)
     }
 }

@@ -5,6 +5,7 @@ mod frame;
 mod hitch;
 mod identity;
 mod input;
+mod mark;
 mod pause;
 mod regime;
 
@@ -16,7 +17,9 @@ pub use frame::{Cadence, Frame, FrameKind, Link, Phase, Phases};
 pub(crate) use hitch::FREEZE_NS;
 pub use hitch::{Blame, Cause, Evidence, Hitch, Stage, Stall};
 pub use identity::{Display, Process, Role};
+pub(crate) use identity::{PROCESS_NAME_BYTES, interprets, is_interpreter};
 pub use input::*;
+pub use mark::{Edge, Mark};
 pub use pause::Pause;
 pub use regime::{Bottleneck, PresentMode, Regime};
 
@@ -69,6 +72,10 @@ pub enum Finding {
         work: Option<FenceWork>,
     },
     GpuWork(GpuWork),
+    /// Fences and jobs that were too many to come one by one.
+    GpuSums(GpuSums),
+    /// Some of those jobs that ran in turn, as if they were one. For timelines, and not to be counted.
+    GpuRun(GpuWork),
     /// Some of a client's traffic was not followed.
     ClientTrouble {
         process: Arc<Process>,
@@ -82,6 +89,9 @@ pub enum Finding {
     },
     Input(InputFinding),
     Regime(Regime),
+    Mark(Mark),
+    /// The process is the command of the capture, or descends from it.
+    Launched(Arc<Process>),
 }
 
 /// One vblank interrupt.
@@ -116,4 +126,24 @@ pub struct GpuWork {
     /// When it reached the head of its ring: jobs of one ring do not overlap from here to the end.
     pub start_ns: u64,
     pub end_ns: u64,
+}
+
+/// A process's GPU work since its last sums. Each pair is a mean time in nanoseconds, and a count.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct GpuSums {
+    pub process: Arc<Process>,
+    pub time_ns: u64,
+    /// From submission to signal.
+    pub fences: Vec<(u64, u32)>,
+    /// From queueing to the end.
+    pub jobs: Vec<(u64, u32)>,
+    /// From the head of the ring to the end.
+    pub runs: Vec<(u64, u32)>,
+}
+
+impl GpuSums {
+    pub fn fence_count(&self) -> u64 {
+        self.fences.iter().map(|&(_, count)| u64::from(count)).sum()
+    }
 }

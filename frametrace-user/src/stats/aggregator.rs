@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::coverage::{self, CoverageTally};
 use super::display::DisplayTally;
+use super::marks::{MOST_MARKS, MarkTally};
 use super::names::{MOST_SUGGESTIONS, Unmatched};
 use super::patterns::{self, PlacedHitch};
 use super::pauses::IfStalls;
@@ -63,6 +64,8 @@ pub struct Aggregator {
     unmatched_displays: Unmatched,
     unmatched_processes: Unmatched,
     unmatched_promises: Unmatched,
+    marks: MarkTally,
+    has_gpu_sums: bool,
     pauses_are_idle: bool,
     pauses: VecDeque<PauseReport>,
     /// Of the hitch that comes next.
@@ -111,6 +114,23 @@ impl Aggregator {
     pub(crate) fn with_idle_pauses(mut self, are_idle: bool) -> Self {
         self.pauses_are_idle = are_idle;
         self
+    }
+
+    /// Chooses the time that a mark names, if one is given.
+    pub(crate) fn during(mut self, mark: Option<&str>) -> Self {
+        mark.inspect(|name| self.marks.seek(name, &mut self.selection));
+        self
+    }
+
+    /// A mark may have narrowed it.
+    pub(crate) fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// Why nothing was chosen, if the mark that was to choose never came.
+    pub(crate) fn missing_mark(&self) -> Option<String> {
+        let names: BTreeSet<&String> = self.marks.names().collect();
+        Unmatched(vec![self.marks.missing()?.into()]).complaint("--during", names.into_iter())
     }
 
     /// Returns whether the finding is on a chosen display and within the chosen time.
@@ -175,7 +195,7 @@ impl Aggregator {
                 }
             }
             Finding::Fence { time_ns, work } => {
-                self.coverage.add_fence();
+                self.coverage.add_fences(1);
                 if let Some(work) = work {
                     self.process(&work.process).add_fence(*time_ns, work);
                 }
@@ -196,7 +216,14 @@ impl Aggregator {
                 tally.input.add_finding(input, trace_start_ns);
             }
             Finding::Regime(regime) => self.process(&regime.process).throughput.add_regime(regime),
-            Finding::Coverage(_) | Finding::ProcessExit { .. } => {}
+            Finding::GpuSums(sums) => {
+                self.has_gpu_sums = true;
+                self.coverage.add_fences(sums.fence_count());
+                self.process(&sums.process).add_gpu_sums(sums);
+            }
+            Finding::Mark(mark) => self.marks.add(mark, trace_start_ns, &mut self.selection),
+            Finding::Launched(process) => self.process(process).is_launched = true,
+            Finding::Coverage(_) | Finding::ProcessExit { .. } | Finding::GpuRun(_) => {}
         }
         true
     }
@@ -384,6 +411,24 @@ impl Aggregator {
         report.hitches = hitches.iter().map(|hitch| hitch.report.clone()).collect();
         self.coverage.fill(&mut report);
         report.notes = coverage::notes(&report, !self.pauses.is_empty());
+        if self.has_gpu_sums {
+            let note = "past 2,000 a second, a process's fences and GPU jobs were summed in the \
+                kernel: counts and means are exact, and other times within 6%";
+            report.notes.push(note.into());
+        }
+        if let omitted @ 1.. = self.marks.omitted {
+            let warning =
+                format!("only the first {MOST_MARKS} marks are listed, and {omitted} are not");
+            report.warnings.push(warning);
+        }
+        if let strays @ 1.. = self.marks.stray_ends {
+            let warning = format!("{strays} of the marks ended a stretch that had not begun");
+            report.warnings.push(warning);
+        }
+        let traced_ns = (self.start_ns.unwrap_or(0), self.end_ns);
+        let launched = chosen
+            .iter()
+            .filter(|it| it.is_launched && it.is_on_screen());
         let roots = hitches
             .iter()
             .map(|it| (&it.report, &it.explanation.root_cause, it.lost_ns));
@@ -391,6 +436,10 @@ impl Aggregator {
             .iter()
             .map(|it| (it.report.frame_id, it.explanation.clone()));
         FullReport {
+            marks: self
+                .marks
+                .reports(traced_ns, &self.selection, &report.hitches),
+            command_pids: launched.map(|tally| tally.process.pid).collect(),
             report,
             pauses: self.pauses.iter().cloned().collect(),
             root_causes: RankedCause::rank(roots),

@@ -32,6 +32,7 @@ impl CoverageTally {
             Finding::Vblank(_) => sight.vblanks = Sight::Seen,
             Finding::Fence { .. } => sight.fences = Sight::Seen,
             Finding::GpuWork(_) => sight.gpu_scheduler = Sight::Seen,
+            Finding::GpuSums(sums) if !sums.fences.is_empty() => sight.fences = Sight::Seen,
             Finding::Stall(_) => sight.commits = Sight::Seen,
             Finding::Frame(frame) => {
                 if frame.input.is_some() {
@@ -68,8 +69,8 @@ impl CoverageTally {
         }
     }
 
-    pub fn add_fence(&mut self) {
-        self.fences += 1;
+    pub fn add_fences(&mut self, count: u64) {
+        self.fences += count;
     }
 
     pub fn add_warning(&mut self, text: &str) {

@@ -59,34 +59,39 @@ impl Distribution {
     }
 
     pub fn add_signed(&mut self, value: i64) {
+        self.add_many(value, 1);
+    }
+
+    /// Adds `count` samples of one value.
+    #[inline]
+    pub(super) fn add_many(&mut self, value: i64, count: u64) {
         if self.count == 0 {
             (self.min, self.max, self.origin) = (value, value, value as f64);
         }
-        self.count += 1;
+        self.count += count;
         self.min = self.min.min(value);
         self.max = self.max.max(value);
         let offset = value as f64 - self.origin;
-        self.sum += offset;
-        self.sum_of_squares += offset * offset;
+        self.sum += offset * count as f64;
+        self.sum_of_squares += offset * offset * count as f64;
         if self.count <= EXACT_SAMPLES as u64 {
-            self.exact.push(value);
-            return;
+            return self.exact.resize(self.count as usize, value);
         }
         if !self.exact.is_empty() {
             for earlier in std::mem::take(&mut self.exact) {
-                self.add_to_bucket(earlier);
+                self.add_to_bucket(earlier, 1);
             }
         }
-        self.add_to_bucket(value);
+        self.add_to_bucket(value, count);
     }
 
-    fn add_to_bucket(&mut self, value: i64) {
+    fn add_to_bucket(&mut self, value: i64, count: u64) {
         // The top bits of a float are a logarithmic bucket number. Below 1 µs all is one bucket.
         let magnitude = (value.unsigned_abs().max(1000) as f32).to_bits() >> (23 - MANTISSA_BITS);
         let key = magnitude as i32 * value.signum() as i32;
         let bucket = self.buckets.entry(key).or_default();
-        bucket.count += 1;
-        bucket.sum += value as f64;
+        bucket.count += count;
+        bucket.sum += value as f64 * count as f64;
     }
 
     /// This with the samples of `other`, each as exact as that has kept it.

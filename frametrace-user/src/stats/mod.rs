@@ -11,6 +11,7 @@ mod distribution;
 mod drift;
 mod frames;
 mod input;
+mod marks;
 mod names;
 mod patterns;
 mod pauses;

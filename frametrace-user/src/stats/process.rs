@@ -11,7 +11,7 @@ use super::throughput::ThroughputTally;
 use super::{Distribution, per_second, rounded};
 use crate::event::Trouble;
 use crate::model::{
-    Cause, Display, FenceWork, Frame, FrameKind, GpuWork, Link, Phase, Process, Role,
+    Cause, Display, FenceWork, Frame, FrameKind, GpuSums, GpuWork, Link, Phase, Process, Role,
 };
 
 /// A process's further displays count in its totals, but have no rate of their own.
@@ -22,6 +22,8 @@ pub(super) struct ProcessTally {
     pub process: Arc<Process>,
     pub input: InputTally,
     pub suffered_hitches: u64,
+    /// It is the command of the capture, or descends from it.
+    pub is_launched: bool,
     role: Role,
     pub frames: FrameTally,
     pub throughput: ThroughputTally,
@@ -118,6 +120,22 @@ impl ProcessTally {
         self.gpu_runs.add(work.end_ns.saturating_sub(work.start_ns));
     }
 
+    pub fn add_gpu_sums(&mut self, sums: &GpuSums) {
+        if let Some(more) = sums.fence_count().checked_sub(1) {
+            self.fences.add(sums.time_ns);
+            self.fences.count += more;
+        }
+        for (distribution, buckets) in [
+            (&mut self.fence_latencies, &sums.fences),
+            (&mut self.gpu_jobs, &sums.jobs),
+            (&mut self.gpu_runs, &sums.runs),
+        ] {
+            for &(mean_ns, count) in buckets {
+                distribution.add_many(mean_ns.cast_signed(), count.into());
+            }
+        }
+    }
+
     pub fn add_trouble(&mut self, trouble: Trouble, count: u64) {
         let counts = self.trouble.get_or_insert_default();
         let counter = match trouble {
@@ -137,6 +155,7 @@ impl ProcessTally {
     /// Higher for the processes that a reader wants first.
     pub fn importance(&self) -> impl Ord + use<> {
         (
+            self.is_launched && self.is_on_screen(),
             self.caused.values().sum::<u64>(),
             self.frames.janky,
             self.frames.presented.count,

@@ -49,7 +49,8 @@ impl Selection {
                 self.has_display(&regime.display) && holds(middle_ns)
             }
             Finding::Fence { time_ns, .. } => holds(*time_ns),
-            Finding::GpuWork(work) => holds(work.end_ns),
+            Finding::GpuWork(work) | Finding::GpuRun(work) => holds(work.end_ns),
+            Finding::GpuSums(sums) => holds(sums.time_ns),
             Finding::Input(InputFinding::Scroll(span) | InputFinding::ScrollWindow(span)) => {
                 self.has_display(&span.display) && overlaps(span.start_ns, span.end_ns)
             }

@@ -45,6 +45,10 @@ impl Workload {
         Ok(Some(Self { child, name }))
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn has_ended(&mut self) -> bool {
         let Ok(Some(status)) = self.child.try_wait() else {
             return false;
@@ -84,8 +88,7 @@ fn restore_environment(command: &mut Command, invoker: &Invoker) {
     for name in ["SUDO_COMMAND", "SUDO_USER", "SUDO_UID", "SUDO_GID"] {
         command.env_remove(name);
     }
-    let usual = || PathBuf::from(format!("/run/user/{}", invoker.uid));
-    let runtime = env::var_os("XDG_RUNTIME_DIR").map_or_else(usual, PathBuf::from);
+    let runtime = runtime_folder(invoker.uid);
     if !runtime.is_dir() {
         return;
     }
@@ -97,7 +100,12 @@ fn restore_environment(command: &mut Command, invoker: &Invoker) {
     command.env("XDG_RUNTIME_DIR", runtime);
 }
 
-fn first_wayland_socket(runtime: &Path) -> Option<OsString> {
+pub fn runtime_folder(uid: u32) -> PathBuf {
+    let usual = || PathBuf::from(format!("/run/user/{uid}"));
+    env::var_os("XDG_RUNTIME_DIR").map_or_else(usual, PathBuf::from)
+}
+
+pub fn first_wayland_socket(runtime: &Path) -> Option<OsString> {
     let entries = fs::read_dir(runtime).ok()?.flatten();
     let sockets = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_socket()));
     sockets

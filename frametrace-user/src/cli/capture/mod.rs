@@ -1,9 +1,10 @@
 //! `frametrace capture`.
 
-mod command;
+mod annotations;
+pub(super) mod command;
 mod progress;
-mod recorder;
-mod waiter;
+pub(super) mod recorder;
+pub(super) mod waiter;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use crate::entry::Entry;
 use crate::source::live::privileges::{self, Invoker};
 use crate::source::live::{Live, ProbeArgs};
 use crate::typed;
+use annotations::Annotations;
 use command::Workload;
 use progress::ProgressLine;
 use recorder::Recorder;
@@ -69,6 +71,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     privileges::drop_capabilities()?;
     live.start_resolving_stacks();
+    let mut annotations = Annotations::open();
 
     log::info!(
         "tracing{}",
@@ -83,12 +86,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         invoker.as_ref(),
         args.report.output.is_none(),
     )?;
+    annotations.command_pid = workload.as_ref().map(Workload::pid);
     let mut progress = ProgressLine::new(streams_to_stdout(&args.report));
     let mut limit = args.duration.unwrap_or(Duration::MAX);
     let mut events = Vec::new();
     loop {
         let is_over = waiter.is_interrupted() || started.elapsed() >= limit;
         live.drain_entries(&mut events);
+        annotations.add_to(&mut events);
         outputs.take(&mut events);
         if is_over || outputs.reporter.output_failed() {
             break;

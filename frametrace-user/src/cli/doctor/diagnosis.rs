@@ -11,6 +11,7 @@ use crate::source::live::LiveArgs;
 
 const NO_VBLANK: &str = "cannot see missed vsyncs: the driver has no vblank, so only frame intervals are \
     reported. Use a driver that has (bochs and virtio-gpu have in Linux 7.3)";
+const NVIDIA_VBLANK_PARAMETER: &str = "/sys/module/nvidia_drm/parameters/vblank";
 const NVIDIA: &str = "nvidia-drm";
 const NVIDIA_NO_VBLANK: &str = "cannot see its vblanks: the driver has none, so missed vsyncs are inferred from when flips complete";
 const NVIDIA_ADVICE: &str = "Boot with nvidia-drm.vblank=1 to measure them";
@@ -39,7 +40,7 @@ pub struct Diagnosis {
     /// By program.
     skipped_runs: BTreeMap<String, u64>,
     /// NVIDIA's driver has had the parameter only since after version 595.
-    pub nvidia_offers_vblank: bool,
+    nvidia_offers_vblank: bool,
 }
 
 impl Diagnosis {
@@ -47,6 +48,7 @@ impl Diagnosis {
         Self {
             args: args.clone(),
             cards: cards.collect(),
+            nvidia_offers_vblank: std::path::Path::new(NVIDIA_VBLANK_PARAMETER).exists(),
             ..Self::default()
         }
     }
@@ -196,7 +198,7 @@ impl Diagnosis {
                 coverage.clients,
                 self.app_frames,
                 unless(self.args.no_clients, "--no-clients is set"),
-                "keep a Wayland app drawing and run this again; under Xorg only the display is seen",
+                "keep a Wayland or X11 app drawing and run this again",
             ),
             (
                 "input",

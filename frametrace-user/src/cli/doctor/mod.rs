@@ -1,19 +1,16 @@
 //! `frametrace doctor`: traces for a moment, and judges by what fired.
 
 mod diagnosis;
-mod vblank_request;
+pub(super) mod vblank_request;
 
 use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::capture::parse_duration;
 use crate::source::live::{self, Live, ProbeArgs, privileges};
-use diagnosis::Diagnosis;
+pub(super) use diagnosis::Diagnosis;
 use vblank_request::VblankRequest;
-
-const NVIDIA_VBLANK_PARAMETER: &str = "/sys/module/nvidia_drm/parameters/vblank";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -42,7 +39,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         &args.probes.live,
         requests.iter().map(|request| request.card),
     );
-    diagnosis.nvidia_offers_vblank = Path::new(NVIDIA_VBLANK_PARAMETER).exists();
     let (started, mut events) = (Instant::now(), Vec::new());
     while let Some(left) = args.duration.checked_sub(started.elapsed()) {
         std::thread::sleep(left.min(Duration::from_millis(100)));

@@ -77,6 +77,9 @@ pub struct ReportArgs {
     pub selection: Box<SelectionArgs>,
 
     #[command(flatten)]
+    pub part: PartArgs,
+
+    #[command(flatten)]
     pub analysis: AnalysisArgs,
 
     /// The file that is read or recorded, for the page's title.
@@ -129,6 +132,14 @@ pub struct SelectionArgs {
     /// End this long after the start of the trace
     #[arg(long, value_name = "TIME", value_parser = typed::time_or_seconds)]
     pub to: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Selection")]
+pub struct PartArgs {
+    /// Only the stretch that `frametrace mark` gave this name, or from that moment to the next mark
+    #[arg(long, value_name = "MARK", conflicts_with_all = ["from", "to"])]
+    pub during: Option<String>,
 }
 
 impl SelectionArgs {

@@ -45,14 +45,16 @@ impl Reporter {
             .selection
             .selection()
             .unwrap_or_else(|error| error.exit());
-        let destination = Destination::open(args, selection.clone())?;
+        let aggregator = Aggregator::with_selection(selection)
+            .during(args.part.during.as_deref())
+            .expecting(&args.analysis.expect_fps)
+            .with_idle_pauses(args.pauses_idle);
+        let destination = Destination::open(args, aggregator.selection().clone())?;
         Ok(Self {
             args: args.clone(),
             engine: Engine::new(args.analysis.options()),
             views: Views {
-                aggregator: Aggregator::with_selection(selection)
-                    .expecting(&args.analysis.expect_fps)
-                    .with_idle_pauses(args.pauses_idle),
+                aggregator,
                 exporter: destination.exporter,
                 out: BufWriter::with_capacity(1 << 16, destination.out),
                 written: Ok(()),
@@ -92,6 +94,9 @@ impl Reporter {
     pub fn finish(self) -> anyhow::Result<ExitCode> {
         let (args, mut views) = (self.args, self.views);
         self.engine.finish(&mut |finding| views.observe(finding));
+        if let Some(complaint) = views.aggregator.missing_mark() {
+            anyhow::bail!(complaint);
+        }
         let mut report = views.aggregator.full_report();
         let processes_only = !args.selection.process.is_empty();
         let budget = Budget::joined(&args.budget);
@@ -138,6 +143,9 @@ impl Views {
     fn observe(&mut self, finding: &Finding) {
         if self.aggregator.observe(finding) && self.written.is_ok() {
             self.written = self.exporter.observe(finding, &mut self.out);
+        }
+        if let Finding::Mark(_) = finding {
+            self.exporter.reselect(self.aggregator.selection());
         }
     }
 }

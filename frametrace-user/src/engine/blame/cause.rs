@@ -21,6 +21,14 @@ impl Delay {
             && root.map(|root| root.pid) == self.culprit.as_ref().map(|culprit| culprit.pid)
     }
 
+    /// Clocks that cannot tell a sleep from a wait for a CPU give no cause.
+    fn doubt_sleep(&mut self, case: &Case, hand: Hand) {
+        let cannot_tell = case.path.clock(hand).is_some_and(|it| it.lacks_runqueue);
+        if cannot_tell && self.cause == Cause::Blocked {
+            self.cause = Cause::Unknown;
+        }
+    }
+
     fn take(&mut self, finding: Finding) {
         (self.cause, self.explanation) = (finding.cause, Some(Box::new(finding.explanation)));
     }
@@ -46,6 +54,9 @@ pub fn of_producer(case: &Case, overruns: &Overruns, expected_ns: i64) -> Delay 
         None if is_stuck => Cause::Blocked,
         None => Cause::Unknown,
     };
+    if !is_stuck {
+        delay.doubt_sleep(case, hand);
+    }
     let late_ns = path.flip.present_ns - expected_ns;
     let was_at_work =
         |(spent, growth): (Spent, Spent)| spent.is_busy() || growth.busy_ns() * 2 >= late_ns;
@@ -106,6 +117,9 @@ pub fn of_compositor(case: &Case, overruns: &Overruns) -> Delay {
     } else {
         Cause::Unknown
     });
+    if !is_stuck {
+        delay.doubt_sleep(case, hands[0]);
+    }
     let mut is_unwilling = is_stuck || matches!(delay.cause, Cause::Cpu | Cause::Starved);
     // A callback may be due before the frame before is shown.
     let cue = path.segment(Step::Cue);

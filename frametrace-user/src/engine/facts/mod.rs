@@ -3,6 +3,7 @@
 pub mod clients;
 mod commits;
 pub mod compositors;
+mod details;
 mod display;
 pub mod fences;
 mod grid;
@@ -21,6 +22,7 @@ use std::collections::VecDeque;
 
 use self::clients::Clients;
 use self::compositors::Compositors;
+pub use self::details::mark;
 use self::fences::Fences;
 use self::kms::Kms;
 use self::processes::Processes;
@@ -29,7 +31,6 @@ use self::unread::Unread;
 use self::x11::X11;
 use super::link::Linker;
 use super::tuning::{FEEDBACK_NS, SETTLE_NS};
-use crate::entry::detail::{CommitWorker, Forecast, PointSubmitted, QueuedCommit, Rendering};
 use crate::event::{self, Attach, Kind, ThreadState, Trouble};
 use crate::model::{FenceWork, Finding};
 
@@ -178,30 +179,6 @@ impl Facts {
             Kind::Suspend(suspend) => self.go_blind(signed_ns(suspend.until_ns).max(time_ns)),
             Kind::Session(_) | Kind::Watermark(_) | Kind::InputRead(_) => {}
         }
-    }
-
-    pub fn announce_queued(&mut self, commit: &QueuedCommit) {
-        self.clients
-            .announce_queued(commit.connection, commit.surface);
-    }
-
-    pub fn submit_point(&mut self, time_ns: i64, point: &PointSubmitted) {
-        self.fences
-            .submit_point(time_ns, point, &mut self.processes);
-    }
-
-    pub fn note_rendering(&mut self, time_ns: i64, rendering: &Rendering) {
-        self.fences
-            .note_rendering(time_ns, rendering, &mut self.processes);
-    }
-
-    pub fn forecast(&mut self, time_ns: i64, forecast: &Forecast) {
-        self.clients
-            .forecast(time_ns, forecast, self.ignore_feedback);
-    }
-
-    pub fn name_worker(&mut self, worker: &CommitWorker) {
-        self.kms.name_worker(worker);
     }
 
     /// Does what the passing of time calls for, such as reporting a stall.

@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use frametrace_ebpf::record::NO_RUNQUEUE_CLOCK;
+
 use super::grid::GridPoint;
 use crate::event::Task;
 use crate::model::{Display, Link, Process, Role};
@@ -35,15 +37,23 @@ pub struct ThreadClock {
     pub tid: u32,
     pub cpu_ns: i64,
     pub runqueue_ns: i64,
+    /// The kernel has no such clock, so a wait for a CPU looks like a sleep.
+    pub lacks_runqueue: bool,
 }
 
 impl ThreadClock {
     pub fn read(time_ns: i64, task: &Task) -> Option<Self> {
+        let lacks_runqueue = task.runqueue_ns == NO_RUNQUEUE_CLOCK;
         Some(Self {
+            lacks_runqueue,
             time_ns,
             tid: task.tid,
             cpu_ns: known_ns(task.cpu_ns)?,
-            runqueue_ns: signed_ns(task.runqueue_ns),
+            runqueue_ns: if lacks_runqueue {
+                0
+            } else {
+                signed_ns(task.runqueue_ns)
+            },
         })
     }
 }

@@ -31,7 +31,10 @@ impl Moment {
         Self {
             time_ns,
             tid: task.tid,
-            awake_ns: task.cpu_ns.saturating_add(task.runqueue_ns),
+            awake_ns: match task.runqueue_ns {
+                frametrace_ebpf::record::NO_RUNQUEUE_CLOCK => task.cpu_ns,
+                runqueue_ns => task.cpu_ns.saturating_add(runqueue_ns),
+            },
         }
     }
 }

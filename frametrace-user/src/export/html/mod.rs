@@ -5,6 +5,7 @@ mod assets;
 mod causes;
 mod histograms;
 mod hitches;
+mod marks;
 mod markup;
 mod pauses;
 mod subject;
@@ -167,6 +168,7 @@ impl Html {
             "tracks": self.tracks.describe(),
             "roots": roots.collect::<Vec<_>>(),
             "hitches": self.hitches.describe(report),
+            "marks": marks::describe(report),
             "gaps": stalls.chain(pauses).chain(losses).collect::<Vec<_>>(),
         });
         write!(out, "<script type=\"application/json\" id=\"data\">")?;
@@ -177,6 +179,10 @@ impl Html {
 }
 
 impl Exporter for Html {
+    fn reselect(&mut self, selection: &Selection) {
+        self.selection = selection.clone();
+    }
+
     fn observe(&mut self, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
         match finding {
             Finding::Start { time_ns, .. } => self.trace_start_ns = *time_ns,
@@ -202,6 +208,7 @@ impl Exporter for Html {
         summary::write_callouts(report, &self.selection, self.omitted_frames, out)?;
         summary::write_displays(report, out)?;
         pauses::write(report, out)?;
+        marks::write(report, out)?;
         if self.frames > 0 {
             out.write_all(include_bytes!("explorer.html"))?;
         }

@@ -87,7 +87,11 @@ pub(super) fn write_headline(
         out,
         "<header><p class=\"brand\"><b>frametrace</b> · {title}</p>"
     )?;
-    writeln!(out, "<h1 class=\"{tone}\">{headline}</h1></header>")
+    writeln!(out, "<h1 class=\"{tone}\">{headline}</h1>")?;
+    if let Some(line) = words::command_headline(report) {
+        writeln!(out, "<p>{}</p>", Text(&line))?;
+    }
+    writeln!(out, "</header>")
 }
 
 pub(super) fn write_callouts(

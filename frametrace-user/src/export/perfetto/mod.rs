@@ -212,6 +212,10 @@ impl Perfetto {
 }
 
 impl Exporter for Perfetto {
+    fn reselect(&mut self, selection: &Selection) {
+        self.selection = selection.clone();
+    }
+
     fn observe(&mut self, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
         match finding {
             Finding::Start { time_ns, session } => self.begin(*time_ns, session, out),
@@ -232,7 +236,7 @@ impl Exporter for Perfetto {
                 };
                 self.tracks.mark(mark, out)
             }
-            Finding::GpuWork(work) => self.write_gpu_work(work, out),
+            Finding::GpuWork(work) | Finding::GpuRun(work) => self.write_gpu_work(work, out),
             Finding::Input(InputFinding::Scroll(span))
                 if self.selection.has_process(Some(&span.process)) =>
             {
@@ -267,6 +271,10 @@ impl Exporter for Perfetto {
                 .saturating_add((stall.duration_ms * 1e6) as u64);
             let name = format!("{}: {}", stall.display, stall.summary());
             self.write_global(Track::Stalls, (stall.start_ns, end_ns), &name, out)?;
+        }
+        for mark in &report.marks {
+            let span_ns = (mark.start_ns, mark.end_ns.unwrap_or(mark.start_ns));
+            self.write_global(Track::Marks, span_ns, &mark.name, out)?;
         }
         let start_ns = self
             .start_ns

@@ -40,6 +40,7 @@ pub(super) enum Track {
     GpuRing(u32),
     Thread(u32),
     Losses,
+    Marks,
     Warnings,
 }
 
@@ -56,6 +57,7 @@ impl Track {
             Track::ScrollJank => "Scroll jank",
             Track::GpuRing(ring) => return format!("GPU ring {ring}"),
             Track::Losses => "Lost events",
+            Track::Marks => "Marks",
             Track::Warnings => "Warnings",
         }
         .to_owned()

@@ -288,6 +288,14 @@ pub(crate) struct TimeStatsExporter {
 }
 
 impl Exporter for TimeStatsExporter {
+    fn reselect(&mut self, selection: &Selection) {
+        let stats = &mut self.stats;
+        if stats.selection.from_ns != selection.from_ns {
+            stats.now_ns = stats.trace_start_ns.saturating_add(selection.from_ns);
+        }
+        stats.selection = selection.clone();
+    }
+
     fn observe(&mut self, finding: &Finding, _: &mut dyn Write) -> io::Result<()> {
         self.stats.observe(finding);
         Ok(())

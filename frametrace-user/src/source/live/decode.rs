@@ -1,16 +1,17 @@
 //! Turns the probes' records into events.
 
-use frametrace_ebpf::drivers::CommitWorker;
 use frametrace_ebpf::record::{Header, Record, commit_flag, display_flag};
 use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
 
-use super::cgroup;
 use super::unsubmitted::Unsubmitted;
+use super::{cgroup, programs};
 use crate::entry::{Entry, detail};
 use crate::event::{self, Kind, ThreadState, Trouble};
 
 mod record {
+    pub use frametrace_ebpf::drivers::CommitWorker;
+    pub use frametrace_ebpf::gpu::GpuRun;
     pub use frametrace_ebpf::record::*;
     pub use frametrace_ebpf::sync::{Forecast, PointSubmitted, Rendering};
 }
@@ -23,11 +24,17 @@ const OWN_SCANOUT_POSITION: [&str; 2] = ["i915", "xe"];
 #[derive(Default)]
 pub struct Decoder {
     /// The probes describe these again and again; only changes are passed on.
-    processes: FxHashMap<u32, event::Process>,
+    processes: FxHashMap<u32, Described>,
     displays: FxHashMap<u32, event::Display>,
     unsubmitted: Unsubmitted,
     /// The first and last step of a suspend, until they are taken.
     pub suspend_span_ns: Option<(u64, u64)>,
+}
+
+struct Described {
+    by_probes: event::Process,
+    /// As people know it.
+    name: String,
 }
 
 /// A `match` on the kind of a record that gives each arm the body, and any bytes after it.
@@ -61,17 +68,10 @@ impl Decoder {
             time_ns, subject, ..
         } = header;
         let (display, connection, pid) = (subject, subject, subject);
-        if header.kind == CommitWorker::KIND {
-            let (CommitWorker { commit, tid }, _) = CommitWorker::read_from_prefix(bytes).ok()?;
-            let tid = tid as u32;
-            let worker = detail::CommitWorker {
-                display,
-                commit,
-                tid,
-            };
-            events.push(Entry::detail(time_ns, detail::Kind::CommitWorker(worker)));
-            return None;
-        }
+        let note = |kind, events: &mut Vec<Entry>| {
+            events.push(Entry::detail(time_ns, kind));
+            None
+        };
         Some(by_kind! { header, bytes, rest;
             Vblank(it) => {
                 self.introduce_bare_pipe(header, events);
@@ -124,12 +124,7 @@ impl Decoder {
                 queued_ns: it.queued_ns,
                 run_ns: it.run_ns,
             }),
-            Process(it) => {
-                if self.processes.len() >= MAX_KNOWN_PROCESSES {
-                    self.processes.clear();
-                }
-                Kind::Process(if_changed(&mut self.processes, pid, describe_process(pid, &it))?)
-            },
+            Process(it) => Kind::Process(self.process_if_changed(describe_process(pid, &it))?),
             ProcessExit(_) => {
                 self.processes.remove(&pid);
                 Kind::ProcessExit(event::ProcessExit { pid })
@@ -155,24 +150,29 @@ impl Decoder {
             }),
             QueuedCommit(it) => {
                 let queued = detail::QueuedCommit { connection, surface: it.surface };
-                events.push(Entry::detail(time_ns, detail::Kind::QueuedCommit(queued)));
-                return None;
+                return note(detail::Kind::QueuedCommit(queued), events);
             },
             PointSubmitted(it) => {
                 let point = detail::PointSubmitted { fence: it.fence, pid, fences: fences(rest) };
-                events.push(Entry::detail(time_ns, detail::Kind::PointSubmitted(point)));
-                return None;
+                return note(detail::Kind::PointSubmitted(point), events);
             },
             Rendering(it) => {
                 let fences_inferred = it.fences_inferred != 0;
                 let rendering = detail::Rendering { tid: it.task.tid, fences: fences(rest), fences_inferred };
-                events.push(Entry::detail(time_ns, detail::Kind::Rendering(rendering)));
-                return None;
+                return note(detail::Kind::Rendering(rendering), events);
             },
             Forecast(record::Forecast { present_ns, surface, feedback }) => {
                 let forecast = detail::Forecast { connection, surface, feedback, present_ns };
-                events.push(Entry::detail(time_ns, detail::Kind::Forecast(forecast)));
-                return None;
+                return note(detail::Kind::Forecast(forecast), events);
+            },
+            CommitWorker(it) => {
+                let worker = detail::CommitWorker { display, commit: it.commit, tid: it.tid as u32 };
+                return note(detail::Kind::CommitWorker(worker), events);
+            },
+            GpuRun(it) => {
+                let (ring, ended_ago_ns) = (it.ring as u32, time_ns.saturating_sub(it.end_ns));
+                let run = detail::GpuRun { pid, ring, ended_ago_ns, busy_ns: it.busy_ns };
+                return note(detail::Kind::GpuRun(run), events);
             },
             Subsurface(it) => Kind::Subsurface(event::Subsurface {
                 connection,
@@ -212,6 +212,26 @@ impl Decoder {
             }),
             Input(it) => Kind::Input(event::Input { class: subject.cast_signed(), input_ns: it.input_ns }),
         })
+    }
+
+    pub fn name_of(&self, pid: u32) -> Option<&str> {
+        Some(&self.processes.get(&pid)?.name)
+    }
+
+    fn process_if_changed(&mut self, by_probes: event::Process) -> Option<Box<event::Process>> {
+        let known = self.processes.get(&by_probes.pid);
+        if known.is_some_and(|known| known.by_probes == by_probes) {
+            return None;
+        }
+        if self.processes.len() >= MAX_KNOWN_PROCESSES {
+            self.processes.clear();
+        }
+        let mut process = Box::new(by_probes.clone());
+        programs::rename(process.pid, &mut process.name);
+        let name = process.name.clone();
+        self.processes
+            .insert(process.pid, Described { by_probes, name });
+        Some(process)
     }
 
     /// The plain tracepoints know a display only by its pipe, and never describe it.

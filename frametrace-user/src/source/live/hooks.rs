@@ -215,7 +215,7 @@ pub const OLDER_TIMELINES: Group = Group {
 };
 
 pub const THREADS: Group = Group {
-    shows: "what threads wait for, so no root causes, and more pauses",
+    shows: "what threads wait for, so no root causes or functions, and more pauses",
     need: Some(Need::Core),
     hooks: &[
         hook(Tracepoint, "thread_renamed", &["task_rename"]),

@@ -15,6 +15,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::decode::{text, thread_state};
 use super::layout::JournalLayout;
+use super::programs;
 use super::ring::Shared;
 use crate::entry::Entry;
 use crate::entry::detail::{Detail, Kind, Sleep, Stillness, Thread, hindrance};
@@ -71,7 +72,13 @@ impl Journal {
     }
 
     /// Appends a journal for each gap between the frames observed since the last call.
-    pub fn drain(&mut self, now_ns: u64, entries: &mut Vec<Entry>) {
+    /// `name_of` gives the name by which a process is already known.
+    pub fn drain<'a>(
+        &mut self,
+        now_ns: u64,
+        entries: &mut Vec<Entry>,
+        name_of: impl Fn(u32) -> Option<&'a str>,
+    ) {
         let windows = self.gaps.take();
         if now_ns / 1_000_000_000 != self.spent.0 {
             self.spent = (now_ns / 1_000_000_000, 0);
@@ -87,7 +94,15 @@ impl Journal {
         for mut window in windows {
             window.from_ns = window.from_ns.max(whole_since_ns);
             if window.from_ns < window.until_ns {
-                excerpt(&window, &lines, |tid| self.thread(tid), entries);
+                let thread = |tid| {
+                    let mut thread = self.thread(tid)?;
+                    match name_of(thread.pid) {
+                        Some(name) => thread.process = name.into(),
+                        None => programs::rename_script(thread.pid, &mut thread.process),
+                    }
+                    Some(thread)
+                };
+                excerpt(&window, &lines, thread, entries);
             }
         }
     }

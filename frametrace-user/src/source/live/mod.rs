@@ -3,6 +3,7 @@
 pub mod btf;
 mod cgroup;
 mod decode;
+mod gpu_sums;
 mod hooks;
 mod journal;
 mod layout;
@@ -11,12 +12,14 @@ mod loader;
 mod lru;
 mod preflight;
 pub mod privileges;
+mod programs;
 mod ring;
 mod sampler;
 mod setup;
 mod skips;
 mod stacks;
 mod stillness;
+pub(crate) mod stub_btf;
 mod unsubmitted;
 
 use std::os::fd::{AsFd, BorrowedFd};
@@ -34,6 +37,7 @@ pub(crate) use stacks::{Binary, NO_SYMBOL, TOO_MANY_SYMBOLS, debug_file};
 use crate::entry::{Entry, events_only};
 use crate::event::{self, Coverage, Event, Kind, Loss, Session, Suspend, Warning, Watermark};
 use decode::Decoder;
+use gpu_sums::Sums;
 use journal::Journal;
 use ring::Ring;
 use sampler::Sampler;
@@ -114,6 +118,7 @@ pub struct Live {
     sampler: Sampler,
     journal: Option<Journal>,
     stacks: Stacks,
+    gpu_sums: Sums,
     stillness: Stillness,
     attached: Vec<Attached>,
     coverage: Coverage,
@@ -181,6 +186,7 @@ impl Live {
             .map(|layout| Journal::open(&probes, layout, clock_ns(ClockId::Monotonic)));
         let mut live = Live {
             journal: journal.transpose()?,
+            gpu_sums: Sums::open(&probes)?,
             logger: logs.then(|| EbpfLogger::init(&mut probes)).transpose()?,
             ring: Ring::take(&mut probes, args.ring_bytes(), skippable)?,
             stacks: match setup.has_stacks {
@@ -212,6 +218,7 @@ impl Live {
         self.ring
             .read(|record| self.decoder.decode(record, &mut earlier));
         self.ring.take_lost(0, &mut Vec::new());
+        self.gpu_sums.drain(0, &mut Vec::new());
         self.ring.request_wake(false);
         self.watermark_ns = clock_ns(ClockId::Monotonic);
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -273,8 +280,10 @@ impl Live {
             self.read(events);
         }
         if let Some(journal) = &mut self.journal {
-            journal.drain(now_ns, events);
+            journal.drain(now_ns, events, |pid| self.decoder.name_of(pid));
         }
+        self.gpu_sums
+            .drain(now_ns.saturating_sub(IN_FLIGHT_NS), events);
         self.follow_stillness(now_ns, events);
         self.stacks.drain(now_ns, events);
         self.is_animating = !is_complete || self.sampler.is_animating(now_ns);

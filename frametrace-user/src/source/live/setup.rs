@@ -4,16 +4,19 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use frametrace_ebpf::control::feature;
-use frametrace_ebpf::layout::Need;
+use frametrace_ebpf::layout::{Field, MISSING, Need};
 
 use super::hooks::{self, Group};
 use super::layout::{JournalLayout, KERNEL_BTF, Layout};
 use super::loader::{self, Loader, Settings};
-use super::{LiveArgs, ProbeArgs, preflight};
+use super::{LiveArgs, ProbeArgs, preflight, stub_btf};
 use crate::event::Coverage;
 
 const ONLY_TRACEPOINTS: &str =
     "only tracepoints are traced: no device names, deadlines, causes, apps or input";
+
+const NO_RUNQUEUE_CLOCK: &str = "cannot see how long threads wait for a CPU: this kernel lacks \
+    CONFIG_SCHED_INFO. Where no journal tells that from a sleep, the cause is unknown";
 
 pub struct Setup {
     pub loader: Loader,
@@ -29,18 +32,20 @@ impl Setup {
     pub fn attach(args: &ProbeArgs, has_device: bool) -> Result<Setup> {
         let (wants_stacks, args) = (!args.no_stacks, &args.live);
         let mut warnings = Vec::new();
-        let layout = read_layout(args.btf.as_deref(), &mut warnings)?;
+        let made = || Some(stub_btf::usual_path()).filter(|it| it.exists() && !has_own_btf());
+        let supplied = args.btf.clone().or_else(made);
+        let layout = read_layout(supplied.as_deref(), &mut warnings)?;
         let has_layout = layout.lacks(Need::Core).is_none();
         let wants_input = has_layout && !args.no_input;
         let can_have_stacks = has_layout && layout.lacks_for_stacks().is_none();
         // fentry goes by the numbers in the kernel's own BTF, whatever else was supplied.
         let read_own = || Layout::read(KERNEL_BTF.as_ref()).unwrap_or(Layout::UNKNOWN);
-        let own_layout = args.btf.is_some().then(read_own);
+        let own_layout = supplied.is_some().then(read_own);
         let own_layout = own_layout.as_ref().unwrap_or(&layout);
-        let journal_lacks = layout.journal.lacks().or_else(|| {
-            let lacks_own = own_layout.lacks(Need::Core).is_some();
-            lacks_own.then_some("a copy in the kernel itself, which the verifier needs")
-        });
+        let journal_lacks = match own_layout.lacks(Need::Core) {
+            Some(_) => Some("they need a kernel built with CONFIG_DEBUG_INFO_BTF".into()),
+            None => layout.journal.lacks().map(btf_lacks),
+        };
         let features = [
             (feature::JOURNAL, has_layout && journal_lacks.is_none()),
             (feature::LAYOUT, has_layout),
@@ -62,7 +67,7 @@ impl Setup {
         if has_layout {
             loader.load_runnable("sample_thread")?;
         }
-        if let (Some(path), true) = (&args.btf, has_layout) {
+        if let (Some(path), true) = (&supplied, has_layout) {
             loader.load_runnable("check_layout")?;
             ensure!(
                 loader::run(&loader.probes, "check_layout", 0),
@@ -102,6 +107,9 @@ impl Setup {
         if !self.coverage.commits {
             return;
         }
+        if self.layout.values[Field::TaskRunqueue as usize] == MISSING {
+            self.warnings.push(NO_RUNQUEUE_CLOCK.into());
+        }
         self.add(&hooks::COMPOSERS);
         let drivers = [
             (hooks::INTEL_DRIVERS, &hooks::INTEL),
@@ -118,7 +126,8 @@ impl Setup {
         {
             log::debug!("{error:#}");
         }
-        let has_scheduler = self.layout.lacks(Need::Scheduler).is_none()
+        // Supplied BTF may describe a module that is not loaded.
+        let has_scheduler = (has_own_btf() && self.layout.lacks(Need::Scheduler).is_none())
             || preflight::has_module(hooks::SCHEDULER_MODULE);
         self.coverage.gpu_scheduler =
             has_scheduler && self.coverage.fences && self.add(&hooks::SCHEDULER);
@@ -134,31 +143,28 @@ impl Setup {
         self.coverage.key_timing = self.coverage.input && args.key_timing;
     }
 
-    fn attach_causes(&mut self, journal_lacks: Option<&str>, wants_stacks: bool) -> Result<()> {
+    fn attach_causes(&mut self, journal_lacks: Option<String>, wants_stacks: bool) -> Result<()> {
         if !self.add_unless(journal_lacks, &hooks::THREADS) {
-            if wants_stacks {
-                let shows = hooks::STACKS.shows;
-                self.warnings
-                    .push(format!("cannot see {shows}: they need the threads' waits"));
-            }
             return Ok(());
         }
         self.loader.load_runnable("sleeping_call")?;
         self.journal = Some(self.layout.journal);
-        self.add_unless(self.layout.journal.lacks_for_locks(), &hooks::DISPLAY_LOCKS);
+        self.add_unless(
+            self.layout.journal.lacks_for_locks().map(btf_lacks),
+            &hooks::DISPLAY_LOCKS,
+        );
         let has_ticks = self.add(&hooks::INTERRUPTS);
-        let lacks = self.layout.lacks_for_stacks();
+        let lacks = self.layout.lacks_for_stacks().map(btf_lacks);
         self.has_stacks = wants_stacks && has_ticks && self.add_unless(lacks, &hooks::STACKS);
         Ok(())
     }
 
-    fn add_unless(&mut self, lacking: Option<&str>, group: &Group) -> bool {
-        let Some(what) = lacking else {
+    fn add_unless(&mut self, obstacle: Option<String>, group: &Group) -> bool {
+        let Some(reason) = obstacle else {
             return self.add(group);
         };
         let shows = group.shows;
-        self.warnings
-            .push(format!("cannot see {shows}: the BTF lacks {what}"));
+        self.warnings.push(format!("cannot see {shows}: {reason}"));
         false
     }
 
@@ -181,11 +187,19 @@ impl Setup {
     }
 }
 
+fn btf_lacks(what: &str) -> String {
+    format!("the BTF lacks {what}")
+}
+
+fn has_own_btf() -> bool {
+    Path::new(KERNEL_BTF).exists()
+}
+
 /// BTF that was asked for by name must be usable. The kernel's own may be absent.
 fn read_layout(given: Option<&Path>, warnings: &mut Vec<String>) -> Result<Layout> {
     let layout = match given {
         Some(path) => Layout::read(path),
-        None if Path::new(KERNEL_BTF).exists() => Layout::read(KERNEL_BTF.as_ref()),
+        None if has_own_btf() => Layout::read(KERNEL_BTF.as_ref()),
         None => Err(anyhow::anyhow!("this kernel has no BTF")),
     };
     let layout = layout.and_then(|layout| match layout.lacks(Need::Core) {
@@ -197,8 +211,9 @@ fn read_layout(given: Option<&Path>, warnings: &mut Vec<String>) -> Result<Layou
         Ok(_) => format!("this kernel is older than Linux 5.17, so {ONLY_TRACEPOINTS}. Upgrade it"),
         Err(error) if given.is_some() => return Err(error),
         Err(error) => format!(
-            "{error:#}, so {ONLY_TRACEPOINTS}. Use a kernel built with CONFIG_DEBUG_INFO_BTF, or \
-             supply its BTF with --btf PATH"
+            "{error:#}, so {ONLY_TRACEPOINTS}. To make it, run `{}` and then `sudo frametrace btf`. \
+             Or supply it with --btf PATH",
+            stub_btf::install_command()
         ),
     };
     warnings.push(warning);

@@ -9,7 +9,7 @@ use super::columns::{ColumnReader, ColumnWriter};
 use super::context::{Context, Subject};
 use super::layout::{self, MAX_FENCES_PER_EVENT, Predictor};
 use crate::entry::Entry;
-use crate::entry::detail::Detail;
+use crate::entry::detail::{self, Detail};
 use crate::event::{Event, Kind};
 
 const MAX_CHUNK_SPAN_NS: u64 = 1_000_000_000;
@@ -157,7 +157,11 @@ impl Packer {
                 })
             }
             Some(Kind::ClientTrouble(trouble)) => Some(Subject::Process(trouble.pid)),
-            _ => None,
+            _ => match detail.and_then(|detail| detail.kind.as_ref()) {
+                Some(detail::Kind::GpuSums(sums)) => Some(Subject::Process(sums.pid)),
+                Some(detail::Kind::GpuRun(run)) => Some(Subject::Process(run.pid)),
+                _ => None,
+            },
         };
         if let Some(subject) = subject {
             self.context.restate(subject, restated);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::HitchReport;
-use crate::model::{Activity, Actor, ChainLink, Explanation, RootCause, RootKind};
+use crate::model::{Activity, Actor, ChainLink, Explanation, RootCause, RootKind, interprets};
 use crate::stats::{milliseconds, rounded};
 
 /// A sentence names this many callers of the function.
@@ -308,7 +308,10 @@ impl RankedCause {
             }
             .to_owned();
         };
-        let thread = self.thread.as_ref().filter(|&thread| thread != process);
+        let thread = self
+            .thread
+            .as_ref()
+            .filter(|&thread| thread != process && !interprets(thread, process));
         let thread = thread
             .map(|thread| format!(", thread {thread},"))
             .unwrap_or_default();

@@ -27,6 +27,11 @@ pub struct FullReport {
     /// The dearest first.
     #[serde(default)]
     pub root_causes: Vec<RankedCause>,
+    #[serde(default)]
+    pub marks: Vec<MarkReport>,
+    /// The command of the capture and its descendants, as far as they drew. They come first.
+    #[serde(default)]
+    pub command_pids: Vec<u32>,
     /// By the `frame_id` of the hitch.
     #[serde(skip)]
     pub(crate) explanations: BTreeMap<u64, ExplanationReport>,
@@ -52,6 +57,20 @@ pub struct PauseReport {
     pub duration_ms: f64,
     /// Whose frames stopped; empty where only flips are seen.
     pub processes: Vec<ProcessName>,
+}
+
+/// A moment or a stretch that a user marked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MarkReport {
+    pub name: String,
+    pub start_ns: u64,
+    /// `None` for a moment. A stretch that was never ended lasts as long as the trace.
+    pub end_ns: Option<u64>,
+    pub at_seconds: f64,
+    pub duration_ms: Option<f64>,
+    /// The report's hitches within a stretch.
+    pub hitches: Option<u64>,
 }
 
 impl FullReport {
@@ -160,6 +179,8 @@ impl Serialize for FullReport {
         map.serialize_entry("root_causes", &self.root_causes)?;
         map.serialize_entry("hitches", &hitches.collect::<Vec<_>>())?;
         map.serialize_entry("pauses", &self.pauses)?;
+        map.serialize_entry("marks", &self.marks)?;
+        map.serialize_entry("command_pids", &self.command_pids)?;
         map.end()
     }
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use cause::{ChainLinkReport, ExplanationReport, RankedCause, RootCauseReport};
 pub use display::{DisplayReport, Timestamps, VariableRefresh};
-pub use full::{FullReport, PauseReport};
+pub use full::{FullReport, MarkReport, PauseReport};
 pub use hitch::{HitchReport, Pattern, PatternKind, StallReport};
 pub use process::{ProcessDisplay, ProcessReport, ScrollReport, ScrollSpanReport, TroubleCounts};
 pub use throughput::Throughput;

@@ -189,6 +189,29 @@ function drawGaps(pen, x, display) {
 }
 
 /**
+ * Draws a line at each end of what a user marked, and as many of the names as fit.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {(time: number) => number} x
+ * @returns {void}
+ */
+function drawUserMarks(pen, x) {
+  const { clientWidth: width, clientHeight: height } = pen.canvas;
+  let freeFrom = 0;
+  pen.textAlign = "left";
+  pen.fillStyle = colour("accent");
+  for (const mark of data.marks) {
+    const [left, right] = [Math.floor(x(mark.start)), Math.floor(x(mark.end))];
+    if (right < GUTTER || left > width) continue;
+    for (const edge of [left, right]) pen.fillRect(edge, 0, 1, height - AXIS);
+    pen.fillRect(left, 0, right - left, 2);
+    const from = Math.max(left, GUTTER) + 4;
+    if (from < freeFrom) continue;
+    pen.fillText(mark.label, from, 13);
+    freeFrom = from + pen.measureText(mark.label).width + 8;
+  }
+}
+
+/**
  * @param {CanvasRenderingContext2D} pen
  * @param {Bar} bar
  * @param {(duration: number) => number} y
@@ -290,6 +313,7 @@ export function drawTrack(canvas, track) {
   drawGaps(pen, x, track.display);
   for (const bar of bars) drawBar(pen, bar, y);
   drawDeadline(pen, bars, y);
+  drawUserMarks(pen, x);
 
   const column = state.frame?.track === track ? Math.floor(x(state.frame.time)) : null;
   const chosen = bars.find((bar) => bar.left + bar.width - 1 === column);
@@ -311,6 +335,7 @@ export function drawOverview(canvas) {
   pen.fillRect(GUTTER, 0, canvas.clientWidth, floor);
   drawTimeAxis(pen, whole);
   drawGaps(pen, x, state.filter.display);
+  drawUserMarks(pen, x);
   pen.fillStyle = colour("bad");
   for (const hitch of state.listed) {
     const height = Math.min(floor, 3 + 2 * hitch.missed);

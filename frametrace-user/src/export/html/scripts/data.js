@@ -42,6 +42,7 @@ import { byId } from "./dom.js";
  * @typedef {TrackData & {frames: Frame[], janky: number, usual: number}} Track
  * @typedef {{start: number, end: number}} Span
  * @typedef {Span & {label: string, tone: string, display: string | null}} Gap
+ * @typedef {Span & {label: string}} Mark
  * @typedef {[number, number, Maybe, number, Maybe, Maybe, Maybe, Maybe, number[] | null]} Row
  */
 
@@ -55,7 +56,7 @@ export const NARROWEST_VIEW = 20_000;
 
 /**
  * @type {Span & {startedUnixMs: Maybe, phases: string[], tracks: TrackData[], hitches: Hitch[], roots: string[],
- *   gaps: Gap[]}}
+ *   gaps: Gap[], marks: Mark[]}}
  */
 export const data = JSON.parse(byId("data").textContent ?? "");
 

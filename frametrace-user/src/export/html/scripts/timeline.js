@@ -163,6 +163,7 @@ function addLegend() {
     [mark("▀", "bad"), "stall", anyGap("stall")],
     [mark("▀", "unknown"), "pause", anyGap("pause")],
     [mark("▀", "muted"), "events lost", anyGap("events lost")],
+    [mark("▏", "accent"), "mark", data.marks.length > 0],
   ];
   for (const [symbol, name, isUsed] of [...phases, ...others]) {
     if (isUsed) byId("legend").append(element("li", "", symbol, name));
