@@ -18,6 +18,7 @@ use frametrace::stats::budget::Budget;
 use frametrace::stats::{Aggregator, Report};
 use frametrace_ebpf::record::{Record, Task};
 use frametrace_ebpf::wayland::{self, CHUNK_BYTES, Chunk, Connection, Direction, Window};
+use frametrace_ebpf::x11;
 use prost::Message;
 use zerocopy::FromZeros;
 
@@ -110,6 +111,59 @@ pub fn wayland(data: &[u8]) {
             .position(|_| !connection.step(direction, &mut window, &mut write));
         assert!(steps.is_some(), "the parser makes no progress");
         connection.end_write(direction, &mut write);
+        connection.client_reads();
+    }
+}
+
+struct X11Packet<'a> {
+    bytes: &'a [u8],
+    time_ns: u64,
+}
+
+impl x11::Packet for X11Packet<'_> {
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+
+    fn task(&mut self) -> Task {
+        Task::new_zeroed()
+    }
+
+    fn read(&mut self, skip: &mut u32, limit: u32, into: &mut [u8; x11::HEAD_BYTES]) -> Chunk {
+        if self.bytes.is_empty() {
+            return Chunk::End;
+        }
+        let skipped = self.bytes.len().min(*skip as usize);
+        *skip -= skipped as u32;
+        let rest = &self.bytes[skipped..];
+        let (copied, rest) = rest.split_at(rest.len().min(limit as usize));
+        into[..copied.len()].copy_from_slice(copied);
+        self.bytes = rest;
+        Chunk::Copied(copied.len() as u32)
+    }
+
+    fn is_congested(&self) -> bool {
+        self.time_ns.is_multiple_of(3)
+    }
+
+    fn record<R: Record>(&mut self, _: R) {}
+}
+
+pub fn x11(data: &[u8]) {
+    let (mut connection, mut time_ns) = (x11::Connection::new_zeroed(), 1_000_000_000);
+    for (tag, bytes) in pieces(data) {
+        let direction = match tag & 1 {
+            0 => Direction::Requests,
+            _ => Direction::Events,
+        };
+        time_ns += u64::from(tag >> 1) * 4_000_000;
+        let mut packet = X11Packet { bytes, time_ns };
+        if connection.begin_packet(direction, bytes.len() as u32) {
+            let steps =
+                (0..=bytes.len() + 2).position(|_| !connection.step(direction, &mut packet));
+            assert!(steps.is_some(), "the parser makes no progress");
+        }
+        connection.end_requests(&mut packet);
         connection.client_reads();
     }
 }

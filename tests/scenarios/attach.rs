@@ -1,6 +1,7 @@
 //! The probes attach wherever they are meant to, and report what happened.
 
 use frametrace::event::{Commit, Event, Kind, Process, ThreadState};
+use frametrace::model::Cause;
 use frametrace::source::file::FileSource;
 use xtask::lab::{Guest, Kernel, Output};
 
@@ -35,6 +36,13 @@ mount -t tmpfs tmpfs /sys/kernel/btf
 modprobe vgem
 start_capture bare
 flipper --truth bare.json frames=30 spin=2 frames=20 implicit=3 frames=20
+stop_capture
+
+mkdir /tmp/lacking
+cp /tmp/btf/drm /tmp/lacking/
+LC_ALL=C sed s/run_delay/no_clock_/ /tmp/btf/vmlinux >/tmp/lacking/vmlinux
+start_capture lacking --btf /tmp/lacking
+flipper --truth lacking.json frames=30 spin=2 frames=20 starve=3 frames=20
 stop_capture
 
 start_sway
@@ -219,7 +227,7 @@ fn events_keep_to_their_watermarks() {
 fn without_btf_the_tracepoints_still_find_the_hitches() {
     let recording = no_btf_recording("bare");
     assert_says(&recording.text(&[]), "this kernel has no BTF");
-    assert_says(&recording.text(&[]), "--btf PATH");
+    assert_says(&recording.text(&[]), "sudo frametrace btf");
     let report = recording.report(&[]);
     assert_eq!(report.displays[0].name, "crtc0");
     let found: Vec<_> = report.hitches.iter().map(|it| it.sequence).collect();
@@ -241,11 +249,19 @@ fn supplied_btf_gives_every_level_on_kprobes() {
     assert_says(&doctor, "kprobe unix_stream_read_actor");
     assert_says(&doctor, "kprobe input_event");
     let report = recording.report(&[]);
-    // The iterator that lists mappings attaches only to the kernel's own BTF.
+    // The verifier lets the scheduler's probes in only by the kernel's own BTF.
     assert_eq!(report.warnings.len(), 1, "{:?}", report.warnings);
-    assert_says(&report.warnings[0], "cannot see stacks");
+    assert_says(&report.warnings[0], "no root causes or functions");
     let expectation = Expectation::faults(&[&recording.truth("supplied")]);
     expectation.compare(&report.hitches).assert_exact(4);
+}
+
+#[test]
+fn with_no_run_queue_clock_starvation_is_unknown_and_not_a_sleep() {
+    let report = no_btf_recording("lacking").report(&[]);
+    assert_says(&report.warnings.join(" "), "CONFIG_SCHED_INFO");
+    let causes = report.hitches.iter().map(|hitch| hitch.cause);
+    assert_eq!(Vec::from_iter(causes), [Cause::Cpu, Cause::Unknown]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod programs {
     mod sessions;
     mod threaded;
 }
+mod selftests;
 mod support;
 mod verdicts {
     mod arm64;
@@ -17,7 +18,6 @@ mod verdicts {
     mod disruptions;
     mod hard_cases;
     mod kms;
-    mod rates;
     mod situations;
 }
 

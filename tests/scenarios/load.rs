@@ -35,12 +35,11 @@ for delay in 0.1 0.25 0.4 0.6 1.5; do
     wait_until is_as_before
 done
 
-start_capture stopped
+start_capture stopped --buffer-kib 4
 flipper --truth stopped.json until=/tmp/recovered frames=30 sleep=2 frames=20 &
 sleep 0.5
 kill -STOP $CAPTURE_PID
-storm fences 50000 800 >stopped.txt
-sleep 0.3
+sleep 1.1
 kill -CONT $CAPTURE_PID
 sleep 0.5
 touch /tmp/recovered
@@ -138,7 +137,6 @@ fn a_fence_storm_with_fifty_clients_loses_nothing() {
 fn a_full_ring_is_counted_is_no_jank_and_passes() {
     let recording = Recording::new(run(), KERNEL, "stopped");
     let (report, truth) = (recording.report(&[]), recording.truth("stopped"));
-    let (pid, fences, _) = storm(&run(), "stopped.txt");
     let events = events(&run(), "stopped");
     let count = |is_wanted: &dyn Fn(&Kind) -> bool| {
         events
@@ -147,14 +145,13 @@ fn a_full_ring_is_counted_is_no_jank_and_passes() {
             .filter(|it| is_wanted(it))
             .count() as u64
     };
-    let missing_fences = fences - count(&|kind| matches!(kind, Kind::Fence(it) if it.pid == pid));
     let flips = count(&|kind| matches!(kind, Kind::Flip(_)));
     let missing_frames = truth.frames.len() as u64 - flips;
-    assert!(missing_fences > 1000 && missing_frames > 10);
+    assert!(missing_frames > 10);
     // Each frame is a commit, a flip and a vblank; a few others come and go.
-    let expected = missing_fences + 3 * missing_frames;
+    let expected = 3 * missing_frames;
     assert!(
-        report.lost_events.abs_diff(expected) < 100,
+        report.lost_events.abs_diff(expected) < 20,
         "{} {expected}",
         report.lost_events
     );

@@ -1,26 +1,7 @@
 # shellcheck shell=bash
-# Measures frametrace beside trace-cmd and bpftrace. Each figure is one line: a name, then numbers.
+# Measures frametrace on a desktop, beside trace-cmd, bpftrace and perf. It follows figures.sh.
 
 WINDOW=15
-ADDRESS=127.0.0.1:9470
-# shellcheck disable=SC2016
-BPFTRACE='
-tracepoint:drm:drm_vblank_event { printf("vblank %d %u %lld\n", args.crtc, args.seq, args.time); }
-tracepoint:drm:drm_vblank_event_delivered { printf("delivered %d %u %lld\n", args.crtc, args.seq, nsecs); }
-tracepoint:dma_fence:dma_fence_signaled { printf("fence %u %u %lld\n", args.context, args.seqno, nsecs); }
-kprobe:drm_atomic_nonblocking_commit { printf("commit %d %lld\n", pid, nsecs); }'
-
-figure() {
-    local name=$1 numbers
-    shift
-    numbers=$("$@")
-    echo "$name $numbers" | tee -a /out/figures
-}
-
-end() {
-    kill -INT "$1"
-    wait "$1" || true
-}
 
 kilobytes_resident() {
     awk '/^Rss:/ { print $2 }' "/proc/$1/smaps_rollup"
@@ -40,10 +21,6 @@ helpers_kilobytes() {
         sum=$((sum + $(helpers_kilobytes "$child")))
     done
     echo "$sum"
-}
-
-metric() {
-    curl -s "$ADDRESS/metrics" | awk -v name="^frametrace_$1[{ ]" '$0 ~ name { sum += $NF } END { print sum }'
 }
 
 map_bytes() {
@@ -87,6 +64,12 @@ figure bpftrace-start meter start 'vblank 0' -- bpftrace -B line -e "$BPFTRACE"
 bpftrace -e "$BPFTRACE" >bpftrace.txt &
 wait_until grep -qs vblank bpftrace.txt
 figure bpftrace-busy meter busy "$WINDOW"
+end $!
+
+perf record -a -g -o perf.data 2>/out/perf.log &
+wait_until test -s perf.data
+sleep 2
+figure perf-busy meter busy "$WINDOW"
 end $!
 
 set +m

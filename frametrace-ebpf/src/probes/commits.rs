@@ -12,7 +12,8 @@ use frametrace_ebpf::record::{self, commit_flag};
 
 use crate::displays::{self, Display, MAX_DISPLAYS, MAX_MODE_OBJECTS, Pending};
 use crate::kernel::{
-    Address, argument, current_ids, follow, layout, now_ns, read, read_at, read_flag, repeat, value,
+    Address, Excerpt, argument, current_ids, follow, layout, now_ns, read, read_at, read_flag,
+    repeat, value,
 };
 use crate::ring::{self, WithFences};
 use crate::tasks::{self, Caller};
@@ -139,9 +140,10 @@ fn accept(context: &ProbeContext, state: Address, is_wait: bool) -> Option<()> {
     scratch.begin(submission.time_ns);
     scratch.blocking = submission.blocking;
     (scratch.state, scratch.has_content) = (state, 0);
-    scratch.crtcs = follow(state, Field::StateCrtcs);
-    scratch.planes = follow(state, Field::StatePlanes);
-    let crtc_count: u32 = read(follow(state, Field::StateDevice), Field::DeviceCrtcCount);
+    let head = Excerpt::<5>::of(state, 0);
+    scratch.crtcs = head.read(Field::StateCrtcs);
+    scratch.planes = head.read(Field::StatePlanes);
+    let crtc_count: u32 = read(head.read(Field::StateDevice), Field::DeviceCrtcCount);
     let visitor = &mut *scratch;
     repeat(crtc_count.min(MAX_MODE_OBJECTS), move |index| {
         visitor.visit_crtc(visitor.crtcs + u64::from(index) * layout(Field::CrtcEntrySize));
@@ -174,25 +176,31 @@ impl Scratch {
 
     #[inline(always)]
     fn visit_crtc(&mut self, entry: Address) {
-        let new = follow(entry, Field::CrtcEntryNew);
+        let entry = Excerpt::<4>::of(entry, 0);
+        let (new, old) = (
+            entry.read(Field::CrtcEntryNew),
+            entry.read(Field::CrtcEntryOld),
+        );
         if new == 0 {
             return;
         }
-        let Some(display) = displays::of_crtc(follow(entry, Field::CrtcEntryCrtc)) else {
+        let Some(display) = displays::of_crtc(entry.read(Field::CrtcEntryCrtc)) else {
             return ring::count_loss();
         };
-        let mut is_switched = read_flag(new, Field::CrtcStateActiveChanged);
+        let state = Excerpt::<6>::of(new, 0);
+        let mut is_switched = state.read_flag(Field::CrtcStateActiveChanged);
         if is_switched {
             // The kernel's helper enters self-refresh by a commit that shows nothing new.
             if displays::is_self_refreshing(new) {
                 return;
             }
-            is_switched = !displays::is_self_refreshing(follow(entry, Field::CrtcEntryOld));
+            is_switched = !displays::is_self_refreshing(old);
         }
         let is_modeset = is_switched
-            | read_flag(new, Field::CrtcStateModeChanged)
-            | read_flag(new, Field::CrtcStateConnectorsChanged)
-            | (!display.has_timing_of(new) & (display.described != 0));
+            | state.read_flag(Field::CrtcStateModeChanged)
+            | state.read_flag(Field::CrtcStateConnectorsChanged)
+            | (!display.has_timing_of(&state) & (display.described != 0));
+        self.unvisited_planes = state.read(Field::CrtcStatePlaneMask);
         self.commit.record.body.flags = u32::from(is_modeset) * commit_flag::MODESET;
         let variable_refresh = u32::from(read_flag(new, Field::CrtcStateVariableRefresh));
         if is_modeset || display.described == 0 || display.variable_refresh != variable_refresh {
@@ -203,7 +211,7 @@ impl Scratch {
         if event == 0 {
             return;
         }
-        self.visit_planes(follow(entry, Field::CrtcEntryOld), new);
+        self.visit_planes(old);
         self.commit.fences.run();
         let flags = &mut self.commit.record.body.flags;
         *flags |= self.blocking * commit_flag::BLOCKING;
@@ -222,11 +230,10 @@ impl Scratch {
     }
 
     #[inline(always)]
-    fn visit_planes(&mut self, old: Address, new: Address) {
+    fn visit_planes(&mut self, old: Address) {
         self.forget_planes();
         (self.has_cursor, self.has_content) = (0, 0);
-        self.unvisited_planes = read::<u32>(old, Field::CrtcStatePlaneMask)
-            | read::<u32>(new, Field::CrtcStatePlaneMask);
+        self.unvisited_planes |= read::<u32>(old, Field::CrtcStatePlaneMask);
         repeat(MAX_MODE_OBJECTS, move |index| {
             if self.unvisited_planes & 1 != 0 {
                 self.visit_plane(self.planes + u64::from(index) * layout(Field::PlaneEntrySize));
@@ -238,17 +245,20 @@ impl Scratch {
 
     #[inline(always)]
     fn visit_plane(&mut self, entry: Address) {
-        let new = follow(entry, Field::PlaneEntryNew);
+        let entry = Excerpt::<4>::of(entry, 0);
+        let [new, old, plane] = [
+            entry.read(Field::PlaneEntryNew),
+            entry.read(Field::PlaneEntryOld),
+            entry.read(Field::PlaneEntryPlane),
+        ];
         if new == 0 {
             return;
         }
         self.commit.fences.add(follow(new, Field::PlaneStateFence));
-        if read::<u32>(follow(entry, Field::PlaneEntryPlane), Field::PlaneType) == PLANE_TYPE_CURSOR
-        {
+        if read::<u32>(plane, Field::PlaneType) == PLANE_TYPE_CURSOR {
             self.has_cursor = 1;
             return;
         }
-        let old = follow(entry, Field::PlaneEntryOld);
         let framebuffer = follow(new, Field::PlaneStateFramebuffer);
         let replaced = follow(old, Field::PlaneStateFramebuffer);
         if framebuffer == replaced {

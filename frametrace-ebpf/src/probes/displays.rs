@@ -9,7 +9,7 @@ use frametrace_ebpf::record::{self, display_flag};
 use zerocopy::FromZeros;
 
 use crate::kernel::{
-    Address, follow, layout, offset, read, read_at, read_flag, read_text, repeat, value,
+    Address, Excerpt, follow, layout, offset, read, read_at, read_flag, read_text, repeat, value,
 };
 use crate::ring;
 
@@ -151,12 +151,13 @@ pub fn is_self_refreshing(state: Address) -> bool {
 impl Display {
     /// Some drivers change the rate with no modeset, by the clock or by the blanking.
     #[inline(always)]
-    pub fn has_timing_of(&self, state: Address) -> bool {
-        let mode = state + offset(Field::CrtcStateMode);
+    pub fn has_timing_of(&self, state: &Excerpt<6>) -> bool {
+        let at = |field| offset(Field::CrtcStateMode) + offset(field);
         let known = &self.description;
-        let differences = (known.clock_khz ^ read::<u32>(mode, Field::ModeClock))
-            | (known.lines ^ u32::from(read::<u16>(mode, Field::ModeLines)))
-            | (known.pixels_per_line ^ u32::from(read::<u16>(mode, Field::ModePixelsPerLine)));
+        let differences = (known.clock_khz ^ state.read_at::<u32>(at(Field::ModeClock)))
+            | (known.lines ^ u32::from(state.read_at::<u16>(at(Field::ModeLines))))
+            | (known.pixels_per_line
+                ^ u32::from(state.read_at::<u16>(at(Field::ModePixelsPerLine))));
         differences == 0
     }
 

@@ -202,6 +202,11 @@ impl<const WORDS: usize> Excerpt<WORDS> {
     }
 
     #[inline(always)]
+    pub fn read_flag(&self, field: Field) -> bool {
+        self.read::<u8>(field) >> (layout(field) % 8) & 1 != 0
+    }
+
+    #[inline(always)]
     pub fn read_at<T: FromBytes>(&self, offset: u64) -> T {
         let within = opaque(offset.wrapping_sub(self.first_offset));
         if within > (size_of_val(&self.words) - size_of::<T>()) as u64 {

@@ -15,7 +15,16 @@ macro_rules! replay {
     )*};
 }
 
-replay!(btf, budget, engine, ftrace, period_spec, recording, wayland);
+replay!(
+    btf,
+    budget,
+    engine,
+    ftrace,
+    period_spec,
+    recording,
+    wayland,
+    x11
+);
 
 fn replay_cases(target: &str, check: fn(&[u8])) {
     let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fuzz/cases");

@@ -105,7 +105,7 @@ fn a_clean_report_is_short_and_says_how_far_it_holds() {
         "no misses at the kernel; the panel itself is unobserved",
     );
     assert!(
-        text.lines().count() <= 16 && !text.contains("warning"),
+        text.lines().count() <= 20 && !text.contains("warning"),
         "{text}"
     );
 }

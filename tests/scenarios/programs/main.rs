@@ -1,16 +1,19 @@
 //! Real programs, and the root causes of stalls. Only `cargo xtask scorecard` boots these.
 
 mod account;
+mod arm64;
 #[allow(dead_code, reason = "the lab's tests use the rest")]
 #[path = "../booted.rs"]
 mod booted;
 mod drivers;
+mod headers;
 #[path = "../imitation/mod.rs"]
 mod imitation;
 mod judge;
 mod kinds;
 mod limits;
 mod preemption;
+mod rates;
 mod report;
 mod sessions;
 mod stand_in;
@@ -18,5 +21,6 @@ mod stand_in;
 #[path = "../support/mod.rs"]
 mod support;
 mod threaded;
+mod x11;
 
 use booted as runs;

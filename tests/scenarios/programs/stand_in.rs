@@ -188,7 +188,8 @@ fn a_full_queue_is_latency_and_not_jank(kernel: Kernel) {
         let waited = waited.count() as f64;
         assert_eq!(waited > 170.0, is_stuffed);
         let figures = process(&report, app.pid);
-        assert_near(figures.stuffed_frames.unwrap() as f64, waited, 1.0);
+        // Those still in the queue when the window closes are not judged.
+        assert_near(figures.stuffed_frames.unwrap() as f64, waited, 6.0);
         assert_eq!(figures.extra_latency, is_stuffed);
     }
     let scenario = "an app keeps its queue of buffers full";

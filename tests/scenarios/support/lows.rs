@@ -22,13 +22,15 @@ pub fn assert_rates(report: &Value, truth: &Truth) -> Value {
     let posts_ns: Vec<u64> = truth.frames.iter().map(|it| it.post_ns).collect();
     let shown = truth.frames.iter().filter_map(|it| it.shown);
     let presents_ns: Vec<u64> = shown.map(|it| it.present_ns).collect();
-    for (field, times_ns, one_in) in [
+    let figures = [
         ("rendered_fps", &posts_ns, 1),
         ("low_1_percent_fps", &posts_ns, 100),
         ("low_0_1_percent_fps", &posts_ns, 1000),
         ("shown_low_1_percent_fps", &presents_ns, 100),
         ("shown_low_0_1_percent_fps", &presents_ns, 1000),
-    ] {
+    ];
+    // Without feedback, the log has no present times.
+    for (field, times_ns, one_in) in figures.into_iter().filter(|it| !it.1.is_empty()) {
         let (found, logged) = (process[field].as_f64(), low_fps(times_ns, one_in));
         println!("{} {field}: {found:?}, logged {logged:?}", process["name"]);
         assert_eq!(found.is_some(), logged.is_some(), "{field}");

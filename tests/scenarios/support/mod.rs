@@ -1,8 +1,10 @@
 //! What scenarios share: boots, replays of their recordings, and scoring.
 
+#[allow(dead_code, reason = "the corpus has no run of it")]
 pub mod lows;
 mod recording;
 pub mod score;
+pub mod selftest;
 #[allow(dead_code, reason = "the corpus has no run of it")]
 pub mod stand_in;
 

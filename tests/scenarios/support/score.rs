@@ -32,6 +32,8 @@ pub struct Expectation {
     pub real: Vec<Real>,
     /// Frames were late at these times with no fault injected. Reporting that is not false.
     pub also_late: Vec<RangeInclusive<u64>>,
+    /// By how many the truth's counts of missed vsyncs may be off.
+    slack_vsyncs: u32,
 }
 
 pub fn around(time_ns: u64) -> RangeInclusive<u64> {
@@ -99,7 +101,7 @@ impl Expectation {
             real: runs
                 .map(|run| hitch_of(run, cause, truth.pid, truth.pid))
                 .collect(),
-            also_late: Vec::new(),
+            ..Expectation::default()
         }
     }
 
@@ -133,12 +135,14 @@ impl Expectation {
     }
 
     /// For a truth whose times are those of Xwayland's callbacks, up to a refresh from the flips.
+    /// A stall may also drain a frame that was queued behind one.
     #[allow(dead_code, reason = "the corpus has no run that needs it")]
     pub fn give_or_take(mut self, slack_ns: u64) -> Expectation {
         let real = self.real.iter_mut().map(|real| &mut real.present_ns);
         for span in real.chain(&mut self.also_late) {
             *span = span.start() - slack_ns..=span.end() + slack_ns;
         }
+        self.slack_vsyncs = 1;
         self
     }
 
@@ -161,7 +165,9 @@ impl Expectation {
         let (tally, errors) = (&mut comparison.tally, &mut comparison.errors);
         for real in &self.real {
             let on_time = |hitch: &&HitchReport| real.present_ns.contains(&hitch.present_ns);
-            let right = unmatched.iter().position(|h| on_time(h) && real.is(h));
+            let right = unmatched
+                .iter()
+                .position(|h| on_time(h) && real.is(h, self.slack_vsyncs));
             if let Some(index) = right {
                 unmatched.remove(index);
                 tally.found += 1;
@@ -196,12 +202,12 @@ impl Expectation {
 }
 
 impl Real {
-    fn is(&self, hitch: &HitchReport) -> bool {
+    fn is(&self, hitch: &HitchReport, slack_vsyncs: u32) -> bool {
         self.sequence
             .is_none_or(|real| hitch.sequence == Some(real))
             && self
                 .missed_vsyncs
-                .is_none_or(|real| hitch.missed_vsyncs == real)
+                .is_none_or(|real| hitch.missed_vsyncs.abs_diff(real) <= slack_vsyncs)
             && hitch.cause == self.cause
             && hitch.culprit.as_ref().map_or(0, |culprit| culprit.pid) == self.culprit
             && self.victims.iter().all(|pid| hitch.victims.contains(pid))

@@ -113,7 +113,11 @@ fn a_hostile_client_costs_only_its_own_figures(desktop: Desktop) {
     let pid = |misdeed| recording.run.json(&format!("{misdeed}.pid")).unwrap();
     let trouble = |misdeed| process(&report, pid(misdeed)).client_trouble.as_ref();
     assert!(trouble("nonsense").is_some_and(|counts| counts.unreadable > 0));
-    assert!(trouble("flood").is_some_and(|counts| counts.flood > 0));
+    // Its 8,000 commits are all followed, or else it is told that they were not.
+    let flood = &process(&report, pid("flood")).figures;
+    let followed = flood.frames.unwrap() + flood.dropped_frames.unwrap_or(0);
+    let is_told = trouble("flood").is_some_and(|counts| counts.flood > 0);
+    assert!(is_told || followed >= 7900, "{followed}");
     assert!(trouble("surfaces").is_some_and(|counts| counts.table_full + counts.flood > 0));
     assert_eq!(process(&report, pid("die")).caused_hitches, Some(0));
     assert_says(&recording.text(&[]), "not followed");

@@ -1,5 +1,6 @@
 //! X11 apps under Xwayland and bare Xorg. The `programs` target has real ones, and more stalls.
 
+use frametrace_tests::truth::Stalls;
 use xtask::lab::{Guest, Kernel, xorg};
 
 use crate::support::score::{Expectation, process};
@@ -30,6 +31,17 @@ wait $game
 staller $xwayland --stops 3 --lengths 1500 --truth stops.json
 kill $beside
 wait $beside
+stop_capture
+
+start_capture frozen
+x11-client --posting async rate=60 until=thawed &
+sleep 0.3
+staller $xwayland --lengths 1500 --truth frozen.json
+touch thawed
+wait $!
+stop_capture
+
+start_capture nonsense
 x11-client --name software --posting shm --truth software.json rate=60 frames=40 &
 software=$!
 sleep 0.3
@@ -74,6 +86,12 @@ fn under_xwayland_an_app_and_the_server_each_answer_for_their_own_stalls() {
     }
     let scenario = "Weston: an X11 app is late, or Xwayland is stopped";
     expectation.score(scenario, &recording).assert_exact(16);
+}
+
+#[test]
+fn a_server_that_reads_no_post_is_a_stall() {
+    let recording = recording("frozen");
+    let stops: Stalls = recording.run.json("frozen.json").unwrap();
     let stalls = recording.report(&[]).stalls;
     let culprits = stalls.iter().map(|it| it.culprit.as_ref().map(|it| it.pid));
     assert_eq!(Vec::from_iter(culprits), [Some(stops.pid)]);
@@ -89,11 +107,12 @@ fn under_xorg_each_stall_has_its_vblank() {
 
 #[test]
 fn nonsense_spoils_only_its_writers_figures() {
-    let recording = recording("xwayland");
+    let recording = recording("nonsense");
     let report = recording.report(&[]);
-    let warnings = report.warnings.join(" ");
-    assert_says(&warnings, "hostile");
-    assert!(!warnings.contains("software"), "{warnings}");
+    let trouble = |name| process(&report, recording.truth(name).pid).client_trouble;
+    assert!(trouble("hostile").is_some_and(|counts| counts.unreadable > 0));
+    assert!(trouble("software").is_none());
+    assert_says(&recording.text(&[]), "some messages were not followed");
     // The first image only shows that there is a window.
     let software = process(&report, recording.truth("software").pid);
     assert_eq!(recording.frames(software.pid, &[]).len(), 39);

@@ -16,6 +16,8 @@ use frametrace_tests::device::Device;
 enum Storm {
     /// Make and signal vgem fences; print the pid, their number and the nanoseconds taken
     Fences { per_second: u64, milliseconds: u64 },
+    /// Every 400 ms, queue 600 labgpu jobs of 0.1 ms; print the pid and their number
+    Jobs { bursts: u32 },
     /// Keep interrupting one thread's socket writes with another's, to make a probe re-enter
     Interruptions { count: u32 },
     /// Until killed, pass 5,000 messages over a unix socket and switch threads 100,000 times a second
@@ -40,6 +42,17 @@ fn fences(per_second: u64, milliseconds: u64) -> Result<()> {
         per_second / 1000 * milliseconds,
         now_ns() - start_ns
     );
+    Ok(())
+}
+
+fn jobs(bursts: u32) -> Result<()> {
+    const JOBS: u32 = 600;
+    let gpu = Device::render_node("labgpu")?;
+    for _ in 0..bursts {
+        (0..JOBS).try_for_each(|_| gpu.submit_job(100_000, None).map(drop))?;
+        thread::sleep(Duration::from_millis(400));
+    }
+    println!("{} {}", std::process::id(), bursts * JOBS);
     Ok(())
 }
 
@@ -103,6 +116,7 @@ fn main() -> Result<()> {
             milliseconds,
         } => fences(per_second, milliseconds),
         Storm::Interruptions { count } => interruptions(count),
+        Storm::Jobs { bursts } => jobs(bursts),
         Storm::Server => server(),
     }
 }

@@ -1,5 +1,7 @@
 //! `cargo xtask bench`: what tracing costs in a guest, and what analysis costs on this machine.
 
+mod figures;
+mod loads;
 mod page;
 mod replay;
 mod tracing;
@@ -21,6 +23,7 @@ pub struct Args {
 enum Bound {
     AtMost(f64),
     AtLeast(f64),
+    None,
 }
 
 struct Row {
@@ -33,10 +36,29 @@ struct Row {
 }
 
 impl Row {
+    fn plain(name: &'static str, value: f64, unit: &'static str, target: Bound) -> Row {
+        let detail = String::new();
+        Row {
+            name,
+            value,
+            unit,
+            target,
+            detail,
+        }
+    }
+
+    fn ratio(name: &'static str, [own, other]: [f64; 2], unit: &str, target: Bound) -> Row {
+        Row {
+            detail: format!("{} against {} {unit}", rounded(own), rounded(other)),
+            ..Row::plain(name, own / other, "×", target)
+        }
+    }
+
     fn is_met(&self) -> bool {
         match self.target {
             Bound::AtMost(limit) => self.value <= limit,
             Bound::AtLeast(limit) => self.value >= limit,
+            Bound::None => true,
         }
     }
 }
@@ -55,7 +77,15 @@ pub fn run(args: &Args) -> Result<()> {
             host::target_dir().join("release/frametrace")
         }
     };
-    let (mut rows, recording) = tracing::measure(&binary)?;
+    let (desktop, loads) = std::thread::scope(|scope| {
+        let loads = scope.spawn(|| loads::measure(&binary));
+        (
+            tracing::measure(&binary),
+            loads.join().expect("a benchmark panicked"),
+        )
+    });
+    let (mut rows, recording) = desktop?;
+    rows.extend(loads?);
     rows.extend(replay::measure(&binary, &recording)?);
     rows.push(page::measure(&binary)?);
 
@@ -64,8 +94,13 @@ pub fn run(args: &Args) -> Result<()> {
         let target = match row.target {
             Bound::AtMost(limit) => format!("≤ {}", (limit * 100.0).round() / 100.0),
             Bound::AtLeast(limit) => format!("≥ {limit}"),
+            Bound::None => String::new(),
         };
-        let met = if row.is_met() { "yes" } else { "**no**" };
+        let met = match row.target {
+            Bound::None => "",
+            _ if row.is_met() => "yes",
+            _ => "**no**",
+        };
         let Row {
             name, unit, detail, ..
         } = row;

@@ -12,6 +12,7 @@ use crate::host;
 use crate::trace_text::{self, Mix};
 
 const SHORT_EVENTS: u64 = 2_000_000;
+const COUNTED_EVENTS: u64 = 500_000;
 const TEXT_BYTES: u64 = 200_000_000;
 const TRIES: u32 = 3;
 
@@ -66,15 +67,34 @@ fn report_once(frametrace: &Path, path: &Path) -> Result<Cost> {
     })
 }
 
+/// By callgrind, which counts the same on a busy machine.
+fn instructions(frametrace: &Path, path: &Path) -> Result<f64> {
+    let profile = path.with_extension("callgrind");
+    let mut valgrind = Command::new("valgrind");
+    valgrind.args([
+        "--tool=callgrind",
+        &format!("--callgrind-out-file={}", profile.display()),
+    ]);
+    host::output(valgrind.arg(frametrace).arg("report").arg(path))?;
+    let profile = std::fs::read_to_string(profile)?;
+    let total = profile
+        .lines()
+        .find_map(|line| line.strip_prefix("summary:"));
+    Ok(total.context("callgrind gave no total")?.trim().parse()?)
+}
+
 pub fn measure(frametrace: &Path, recording: &Path) -> Result<Vec<Row>> {
     host::run(host::cargo().args(["build", "--workspace", "--example", "lengthen"]))?;
     let scratch = tempfile::tempdir_in(host::target_dir())?;
-    let replay = |events: u64| {
+    host::install_packages(&["valgrind"])?;
+    let lengthened = |events: u64| {
         let path = scratch.path().join(format!("{events}.ftr"));
         let mut lengthen = Command::new(host::target_dir().join("debug/examples/lengthen"));
         host::run(lengthen.arg(recording).arg(&path).arg(events.to_string()))?;
-        report(frametrace, &path)
+        anyhow::Ok(path)
     };
+    let replay = |events| report(frametrace, &lengthened(events)?);
+    let counted = instructions(frametrace, &lengthened(COUNTED_EVENTS)?)?;
     let (short, long) = (replay(SHORT_EVENTS)?, replay(10 * SHORT_EVENTS)?);
     let text_path = scratch.path().join("trace.txt");
     trace_text::write(&text_path, Mix::GraphicsOnly, TEXT_BYTES)?;
@@ -91,6 +111,12 @@ pub fn measure(frametrace: &Path, recording: &Path) -> Result<Vec<Row>> {
     let millions = (10 * SHORT_EVENTS) as f64 / 1e6;
     let megabytes = text_path.metadata()?.len() as f64 / 1e6;
     Ok(vec![
+        Row::plain(
+            "Replay, by callgrind",
+            counted / COUNTED_EVENTS as f64,
+            "instructions an event",
+            AtMost(1500.0),
+        ),
         row(
             "Replay of a recording",
             millions / long.cpu_seconds,

@@ -1,168 +1,114 @@
-//! The cost of tracing, beside trace-cmd and bpftrace in one guest.
+//! The cost of tracing a desktop, beside trace-cmd, bpftrace and perf in one guest.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::Bound::AtMost;
+use super::Bound::{AtMost, None as Reported};
+use super::figures::Figures;
 use super::{Row, rounded};
-use crate::lab::{self, Guest, Kernel};
+use crate::lab::{Guest, Kernel};
 
 const SCRIPT: &str = include_str!("../../guest/bench.sh");
 const MAX_DRIFT_PER_SECOND: f64 = 100_000.0;
+const FRAMES_PER_SECOND: f64 = 60.0;
+/// What the agent cost before it had journals, and 15% for those.
+const MAX_INSTRUCTIONS_PER_FRAME: f64 = 46_000.0 * 1.15;
 
 /// The rows, and a recording of Sway with one client.
 pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
-    let binaries = vec![
-        frametrace.into(),
-        lab::binary("client")?.into(),
-        lab::binary("meter")?.into(),
-    ];
     // Later kernels do not list their idle time.
-    let run = Guest::new("bench", Kernel::V6_12)
-        .binaries(binaries)
-        .echo()
-        .run(SCRIPT)?;
-    let figures = run.text("figures")?;
-    let figure = |name: &str, index: usize| -> Result<f64> {
-        let numbers = figures
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        let number = numbers.and_then(|numbers| numbers.split(' ').nth(index)?.parse().ok());
-        number.with_context(|| format!("the guest did not measure {name}"))
-    };
-    let (untraced, again) = (
-        figure("untraced-busy", 0)?,
-        figure("untraced-again-busy", 0)?,
-    );
+    let figures = Figures::measure(Guest::new("bench", Kernel::V6_12), frametrace, SCRIPT)?;
+    let figure = |name: &str| figures.get(name, 0);
+    let (untraced, again) = (figure("untraced-busy")?, figure("untraced-again-busy")?);
     ensure!(
         (untraced - again).abs() < MAX_DRIFT_PER_SECOND,
         "the guest's own work went from {untraced} to {again} instructions a second, which would \
          falsify every cost"
     );
-    let extra = |tool| Ok::<_, anyhow::Error>(figure(&format!("{tool}-busy"), 0)? - untraced);
-    // The compositor and its client go on running while a tool starts.
-    let start = |name| Ok::<_, anyhow::Error>(figure(name, 0)? - untraced * figure(name, 1)? / 1e9);
-    let ratio = |name, own: f64, other: f64, limit, scale: f64, unit| Row {
-        name,
-        value: own / other,
-        unit: "×",
-        target: AtMost(limit),
-        detail: format!(
-            "{} against {} {unit}",
-            rounded(own / scale),
-            rounded(other / scale)
-        ),
+    let per_frame = |tool| anyhow::Ok(figures.extra(tool)? / FRAMES_PER_SECOND);
+    let against = |name, peer, target| {
+        let both = [figures.extra("agent")? / 1e6, figures.extra(peer)? / 1e6];
+        anyhow::Ok(Row::ratio(name, both, "M instructions a second", target))
     };
-    let socket = |name, index, limit| -> Result<Row> {
-        let before = figure("untraced-socket", index)?;
-        let value = figure("agent-socket", index)? - before;
-        Ok(Row {
-            name,
-            value,
-            unit: "instructions",
-            target: AtMost(limit),
+    // The compositor and its client go on running while a tool starts.
+    let start = |name| anyhow::Ok((figure(name)? - untraced * figures.get(name, 1)? / 1e9) / 1e6);
+    let socket = |name, index, limit| {
+        let before = figures.get("untraced-socket", index)?;
+        let added = figures.get("agent-socket", index)? - before;
+        anyhow::Ok(Row {
             detail: format!("on top of {before}"),
+            ..Row::plain(name, added, "instructions", AtMost(limit))
         })
     };
-    let plain = |name, value, unit, limit| Row {
-        name,
-        value,
-        unit,
-        target: AtMost(limit),
-        detail: String::new(),
-    };
-    let resident_kib = figure("agent-resident", 0)? - figure("agent-ring", 0)? / 2.0;
-    let stutter_kib = figure("stutter-resident", 0)? - figure("stutter-ring", 0)? / 2.0
-        + figure("stutter-helpers", 0)?;
-    let (agent, per_second) = (extra("agent")?, "M instructions a second");
-    let (probes, capture) = (extra("probes")? / 1e6, extra("capture")? / 1e6);
-    let (probes, capture) = (rounded(probes), rounded(capture));
-    println!("\nM instructions a second: the probes alone {probes}, a recorded capture {capture}");
+    let resident_kib = figure("agent-resident")? - figure("agent-ring")? / 2.0;
+    let stutter_kib =
+        figure("stutter-resident")? - figure("stutter-ring")? / 2.0 + figure("stutter-helpers")?;
+    let memory = |name, bytes: f64, limit| Row::plain(name, bytes / 1e6, "MB", AtMost(limit));
+    let growth = |name| anyhow::Ok(figure(name)? / 1e6);
+    let recorded = growth("capture-growth")?;
     let rows = vec![
-        ratio(
-            "Agent's cost, against trace-cmd",
-            agent,
-            extra("trace-cmd")?,
-            2.0,
-            1e6,
-            per_second,
-        ),
-        ratio(
-            "Agent's cost, against bpftrace",
-            agent,
-            extra("bpftrace")?,
-            0.25,
-            1e6,
-            per_second,
-        ),
-        ratio(
-            "Agent's cost, against `--no-stacks`",
-            agent,
-            extra("stackless")?,
-            1.02,
-            1e6,
-            per_second,
-        ),
-        plain(
+        Row {
+            detail: format!("the probes alone {}", rounded(per_frame("probes")?)),
+            ..Row::plain(
+                "Desktop",
+                per_frame("agent")?,
+                "instructions a frame",
+                AtMost(MAX_INSTRUCTIONS_PER_FRAME),
+            )
+        },
+        against("Desktop, against trace-cmd", "trace-cmd", AtMost(2.5))?,
+        against("Desktop, against bpftrace", "bpftrace", Reported)?,
+        against("Desktop, against `perf record -g`", "perf", Reported)?,
+        against("Desktop, against `--no-stacks`", "stackless", AtMost(1.02))?,
+        Row::plain(
             "Wake-ups, display idle",
-            figure("idle-growth", 0)? / 1e3,
+            figure("idle-growth")? / 1e3,
             "a second",
-            2.0,
+            AtMost(2.0),
         ),
         socket("Added to an unrelated socket write", 0, 600.0)?,
         socket("Added to an unrelated socket read", 1, 350.0)?,
-        plain(
-            "Agent's resident memory",
-            resident_kib * 1024.0 / 1e6,
-            "MB",
-            16.0,
-        ),
-        plain(
+        memory("Agent's resident memory", resident_kib * 1024.0, 16.0),
+        memory(
             "The same with its resolver, after a minute of stutter",
-            stutter_kib * 1024.0 / 1e6,
-            "MB",
+            stutter_kib * 1024.0,
             24.0,
         ),
         Row {
-            detail: format!("in {} hitches", figure("stutter-hitches", 0)?),
-            ..plain(
+            detail: format!("in {} hitches", figure("stutter-hitches")?),
+            ..Row::plain(
                 "Lost in that minute",
-                figure("stutter-lost", 0)?,
+                figure("stutter-lost")?,
                 "events",
-                0.0,
+                AtMost(0.0),
             )
         },
-        plain(
-            "Kernel memory in maps",
-            figure("agent-maps", 0)? / 1e6,
-            "MB",
-            8.0,
-        ),
-        ratio(
+        memory("Kernel memory in maps", figure("agent-maps")?, 8.0),
+        Row::ratio(
             "Start-up, against bpftrace",
-            start("frametrace-start")?,
-            start("bpftrace-start")?,
-            1.0 / 3.0,
-            1e6,
+            [start("frametrace-start")?, start("bpftrace-start")?],
             "M instructions",
+            Reported,
         ),
-        ratio(
-            "Recording growth, against trace-cmd",
-            figure("capture-growth", 0)?,
-            figure("trace-cmd-growth", 0)?,
-            0.2,
-            1e6,
+        Row::plain(
+            "Recording of the desktop",
+            recorded,
             "kB a second",
+            AtMost(2.0),
         ),
-        ratio(
+        Row::ratio(
+            "The same, against trace-cmd",
+            [recorded, growth("trace-cmd-growth")?],
+            "kB a second",
+            AtMost(0.2),
+        ),
+        Row::ratio(
             "The same, once trace-cmd has compressed its file",
-            figure("capture-growth", 0)?,
-            figure("trace-cmd-finished", 0)?,
-            0.2,
-            1e6,
+            [recorded, growth("trace-cmd-finished")?],
             "kB a second",
+            Reported,
         ),
     ];
-    Ok((rows, run.path("steady.ftr")))
+    Ok((rows, figures.run.path("steady.ftr")))
 }

@@ -219,7 +219,7 @@ impl Guest {
         let sources = Sources::fetch(self.kernel, self.arch)?;
         let mut images = sources.images()?;
         if self.real_programs {
-            images.root = root::build_with_programs(&Cache::open()?)?;
+            images.root = root::build_with_programs(&Cache::open()?, self.arch)?;
         }
         fs::create_dir_all(runs_dir())?;
         let scratch = tempfile::tempdir_in(runs_dir())?;

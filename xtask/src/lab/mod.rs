@@ -34,3 +34,8 @@ pub fn prepare() -> anyhow::Result<()> {
 pub fn fault_module(kernel: Kernel) -> anyhow::Result<std::path::PathBuf> {
     modules::Sources::fetch(kernel, Arch::default())?.fault_module()
 }
+
+/// The kernel's headers as a tar file, to be unpacked at the guest's root.
+pub fn headers(kernel: Kernel) -> anyhow::Result<std::path::PathBuf> {
+    modules::Sources::fetch(kernel, Arch::default())?.headers()
+}

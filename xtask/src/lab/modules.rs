@@ -103,6 +103,19 @@ impl Sources {
         self.own_module("labfaults", FAULTS_SOURCE)
     }
 
+    /// What installing the kernel's headers would add to the root, as a tar file.
+    pub fn headers(&self) -> Result<PathBuf> {
+        let pack = "tar -cf \"$1\" --exclude=vmlinux usr/src usr/lib/linux-kbuild-*";
+        let folder = self.entry("headers", pack, |folder| {
+            let mut shell = Command::new("sh");
+            shell
+                .args(["-c", pack, "sh"])
+                .arg(folder.join("headers.tar"));
+            host::output(shell.current_dir(self.packages.join("tree"))).map(drop)
+        })?;
+        Ok(folder.join("headers.tar"))
+    }
+
     fn own_module(&self, name: &str, text: &str) -> Result<PathBuf> {
         let folder = self.entry(name, text, |folder| {
             let source = folder.join(name);

@@ -38,7 +38,7 @@ const FOREIGN_CUSTOMISE: &str = "mkdir -p usr/local/bin proc sys dev run tmp roo
 /// Holds `tree`, and the same as `root.img`.
 pub fn build(cache: &Cache, arch: Arch) -> Result<PathBuf> {
     if arch != Arch::Amd64 {
-        return build_foreign(cache, arch);
+        return build_foreign(cache, "root", arch, FOREIGN_PACKAGES);
     }
     let packages = [
         BASE_PACKAGES,
@@ -51,7 +51,12 @@ pub fn build(cache: &Cache, arch: Arch) -> Result<PathBuf> {
 }
 
 /// The image of a second root, with browsers, toolkits and players in place of the tracing tools.
-pub fn build_with_programs(cache: &Cache) -> Result<PathBuf> {
+/// On another architecture, it adds only Weston.
+pub fn build_with_programs(cache: &Cache, arch: Arch) -> Result<PathBuf> {
+    if arch != Arch::Amd64 {
+        let packages = format!("{FOREIGN_PACKAGES} weston seatd udev");
+        return Ok(build_foreign(cache, "programs", arch, &packages)?.join("root.img"));
+    }
     let packages = [BASE_PACKAGES, DESKTOP_PACKAGES, PROGRAM_PACKAGES].join(" ");
     Ok(build_native(cache, "programs-amd64", &packages)?.join("root.img"))
 }
@@ -72,13 +77,13 @@ fn build_native(cache: &Cache, name: &str, packages: &str) -> Result<PathBuf> {
 }
 
 /// The host cannot run another architecture's installers, so its few packages are only unpacked.
-fn build_foreign(cache: &Cache, arch: Arch) -> Result<PathBuf> {
-    let name = format!("root-{}", arch.debian_name());
-    cache.entry(&name, &[FOREIGN_PACKAGES, FOREIGN_CUSTOMISE], 1, |folder| {
+fn build_foreign(cache: &Cache, name: &str, arch: Arch, packages: &str) -> Result<PathBuf> {
+    let name = format!("{name}-{}", arch.debian_name());
+    cache.entry(&name, &[packages, FOREIGN_CUSTOMISE], 1, |folder| {
         host::install_packages(&["mmdebstrap", "debian-archive-keyring", "e2fsprogs"])?;
         let tree = folder.join("tree");
         let downloads = cache.downloads(&name)?;
-        bootstrap(arch, "extract", FOREIGN_PACKAGES, &downloads, &tree)?;
+        bootstrap(arch, "extract", packages, &downloads, &tree)?;
         let mut shell = host::as_root("sh");
         host::output(shell.args(["-c", FOREIGN_CUSTOMISE]).current_dir(&tree))?;
         make_image(&tree, &folder.join("root.img"), 64)?;

@@ -11,7 +11,8 @@ use crate::model::{Activity, Explanation, RootCause, RootKind};
 impl Case<'_> {
     /// The time from ready to programmed, if that was clearly longer than usual.
     pub fn slow_programming(&self) -> Option<Segment> {
-        let span = self.path.programming()?;
+        // Every frame comes this way, and finding what is usual takes long.
+        let span = (self.path.programming()).filter(|it| it.duration_ns() >= PROMPT_START_NS)?;
         let usual_ns = self.usual.programming.high().unwrap_or(0);
         (span.duration_ns() >= usual_ns + PROMPT_START_NS).then_some(span)
     }

@@ -30,13 +30,17 @@ impl RestingHook {
         Ok(program.try_into()?)
     }
 
-    /// A loaded program can be attached with no privilege, unless a policy forbids it. Then the
-    /// kernel refuses a second link for that reason, and not for being a duplicate.
+    /// A loaded program can be attached with no privilege, unless a policy forbids it. A second link
+    /// tells: older kernels refuse it only for being a duplicate.
     fn can_come_back(&self, probes: &mut Ebpf) -> bool {
-        self.program(probes).is_ok_and(|program| {
-            matches!(program.attach(self.target), Err(ProgramError::SyscallError(error))
-                if error.io_error.kind() == ErrorKind::AlreadyExists)
-        })
+        let Ok(program) = self.program(probes) else {
+            return false;
+        };
+        match program.attach(self.target) {
+            Ok(link) => program.detach(link).is_ok(),
+            Err(ProgramError::SyscallError(it)) => it.io_error.kind() == ErrorKind::AlreadyExists,
+            Err(_) => false,
+        }
     }
 }
 
