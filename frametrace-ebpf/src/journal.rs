@@ -19,11 +19,8 @@ pub mod line_kind {
     pub const SHORT_WAITS: u16 = 3;
     /// The thread left the CPU before it was watched.
     pub const WAIT_OF_UNKNOWN_START: u16 = 4;
-    pub const SOFT_INTERRUPT: u16 = 5;
-    /// Its `waker` is the interrupt's number.
-    pub const HARD_INTERRUPT: u16 = 6;
-    /// Its `waker` held the lock.
-    pub const DISPLAY_LOCK: u16 = 7;
+    /// Added to the number that `detail.proto` gives a kind of hindrance. Its `waker` is the source.
+    pub const HINDRANCES: u16 = 4;
 }
 
 /// Added to the number of a system call that a 32-bit program made.

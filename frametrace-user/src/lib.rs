@@ -5,6 +5,7 @@
 //! writes them out.
 
 pub mod agent;
+mod bounded;
 pub mod cli;
 pub mod engine;
 pub mod entry;

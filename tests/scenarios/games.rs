@@ -98,7 +98,7 @@ fn a_mark_chooses_the_part_to_report() {
     assert_eq!(causes("<b>level 1"), [Cause::Blocked; 2]);
     assert_eq!(causes("stutter"), [Cause::Cpu]);
     let page = recording.text(&["--format", "html"]);
-    assert!(page.contains("&lt;b&gt;Level 1") && !page.contains("<b>Level"));
+    assert!(page.contains("&#60;b&#62;Level 1") && !page.contains("<b>Level"));
 }
 
 #[test]

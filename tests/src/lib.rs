@@ -11,5 +11,6 @@ pub mod plan;
 pub mod player;
 pub mod scrolled;
 pub mod truth;
+pub mod uinput;
 pub mod wayland;
 pub mod x11;

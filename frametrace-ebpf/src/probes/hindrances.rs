@@ -3,12 +3,17 @@
 use aya_ebpf::macros::{fentry, kprobe, map, raw_tracepoint};
 use aya_ebpf::maps::{Array, PerCpuArray};
 use aya_ebpf::programs::{FEntryContext, ProbeContext, RawTracePointContext};
-use frametrace_ebpf::journal::{Field, LONG_RUN_NS, LONG_WAIT_NS, line_kind};
+use frametrace_ebpf::journal::{Field, LONG_RUN_NS, LONG_WAIT_NS};
 use frametrace_ebpf::layout::Field as Core;
 
 use crate::journal::{self, at};
 use crate::kernel::{Address, current_ids, now_ns, read, read_at, value};
 use crate::{displays, stacks};
+
+/// The kinds of `Hindrance` in `detail.proto`.
+const SOFT_INTERRUPT: u16 = 1;
+const HARD_INTERRUPT: u16 = 2;
+const DISPLAY_LOCK: u16 = 3;
 
 /// No kernel ticks more slowly while it is busy.
 const LONGEST_TICK_NS: u64 = 10_000_000;
@@ -60,7 +65,7 @@ fn note_tick() {
         let since_ns = core::mem::replace(&mut cpu.tick_ns, now_ns);
         if journal::is_in_soft_interrupt() {
             let span_ns = (now_ns - since_ns).min(LONGEST_TICK_NS);
-            journal::log_hindrance(line_kind::SOFT_INTERRUPT, now_ns, span_ns, 0);
+            journal::log_hindrance(SOFT_INTERRUPT, now_ns, span_ns, 0);
         }
     }
     stacks::sample_if_overdue(now_ns);
@@ -87,7 +92,7 @@ fn interrupt_handled(context: RawTracePointContext) -> u32 {
     cpu.handling_ns += now_ns - entered_ns;
     if cpu.handling_ns >= LONG_RUN_NS {
         let irq = context.arg(0);
-        journal::log_hindrance(line_kind::HARD_INTERRUPT, now_ns, cpu.handling_ns, irq);
+        journal::log_hindrance(HARD_INTERRUPT, now_ns, cpu.handling_ns, irq);
         (cpu.handling_ns, cpu.handling_since_ns) = (0, now_ns);
     }
     0
@@ -124,7 +129,7 @@ fn lock_taken(context: RawTracePointContext) -> u32 {
         let now_ns = now_ns();
         let span_ns = now_ns - contender.since_ns;
         if span_ns >= LONG_WAIT_NS {
-            journal::log_hindrance(line_kind::DISPLAY_LOCK, now_ns, span_ns, contender.holder);
+            journal::log_hindrance(DISPLAY_LOCK, now_ns, span_ns, contender.holder);
         }
     }
     0

@@ -163,12 +163,13 @@ extern "C" fn sleeping_call(context: *mut c_void) -> u32 {
     sleepers.next().map_or(u32::MAX, |thread| thread.sleep.call)
 }
 
-/// Something took `span_ns` of the current thread's time. See [`line_kind`] for `source`.
+/// Something took `span_ns` of the current thread's time. `detail.proto` defines `kind` and `source`.
 #[inline(never)]
 pub fn log_hindrance(kind: u16, end_ns: u64, span_ns: u64, source: u32) {
     if let Some(log) = value(JOURNAL.get_ptr_mut(0)) {
         append(log, |line| {
-            (line.kind, line.tid, line.sleep.waker) = (kind, current_ids().1, source);
+            line.kind = line_kind::HINDRANCES + kind;
+            (line.tid, line.sleep.waker) = (current_ids().1, source);
             (line.end_ns, line.span_ns) = (end_ns, span_ns);
         });
     }

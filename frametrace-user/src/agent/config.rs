@@ -376,7 +376,7 @@ mod tests {
                 keys += &format!("{outer}.{key}\n");
             }
         }
-        assert_eq!(keys, include_str!("../../tests/snapshots/config-keys.txt"));
+        insta::assert_snapshot!("keys", keys);
     }
 
     #[test]

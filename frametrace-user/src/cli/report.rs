@@ -1,6 +1,7 @@
 //! `frametrace report`, and the reporting that `capture` shares with it.
 
 mod args;
+mod budget;
 mod destination;
 mod reporter;
 

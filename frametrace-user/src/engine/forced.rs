@@ -1,8 +1,9 @@
 //! The refreshes of a long hold that its producer did not choose, and which so teach no cadence.
 
 use super::pace::latch::Latch;
+use super::pace::mark::Hand;
 use super::path::usual::Usual;
-use super::path::{Hand, Path, Step};
+use super::path::{Path, Step};
 use super::tuning::{DECISIVE, SLACK};
 use crate::model::Role;
 

@@ -207,7 +207,7 @@ impl Stages {
 
     fn step(&mut self, now_ns: i64, sink: &mut dyn FnMut(&Finding)) {
         self.facts.advance(now_ns, sink);
-        while let Some(flip) = self.facts.next_settled(now_ns) {
+        while let Some(flip) = link::next_settled(&mut self.facts, now_ns) {
             self.judge.admit(flip);
         }
         self.judge
@@ -218,7 +218,7 @@ impl Stages {
         let Some(now_ns) = self.now_ns else { return };
         self.facts.advance(now_ns, sink);
         self.facts.finish(sink);
-        while let Some(flip) = self.facts.next_settled(i64::MAX) {
+        while let Some(flip) = link::next_settled(&mut self.facts, i64::MAX) {
             self.judge.admit(flip);
         }
         self.judge.finish(sink);

@@ -7,10 +7,11 @@ use super::forced;
 use super::pace::cadence::{Outcome, Setting};
 use super::pace::gap::{Conduct, Gap, Signs, Waiter};
 use super::pace::latch::Latch;
+use super::pace::mark::{Hand, Mark};
 use super::pace::waking::Waking;
 use super::pace::{Stream, Turn, refreshes};
 use super::path::usual::Usual;
-use super::path::{Hand, Mark, Path, Segment, Step, life};
+use super::path::{Path, Segment, Step, life};
 use super::regime::Meter;
 use super::tuning::{FULL_RATE_NS, SLACK};
 use crate::model::{Cause, Evidence, Frame, Role};
@@ -437,7 +438,9 @@ impl Producer {
             .filter(|&&earlier_ns| earlier_ns > work.post_ns);
         frame.queue_depth = on_their_way.count() as u32;
         let previous_latch_ns = path.previous.and_then(|previous| previous.latch_ns);
-        frame.stuffed = previous_latch_ns.is_some_and(|latch_ns| work.ready_ns < latch_ns);
+        // One that replaced others stood in no queue.
+        frame.stuffed = surface.dropped.is_empty()
+            && previous_latch_ns.is_some_and(|latch_ns| work.ready_ns < latch_ns);
         if is_judged {
             let own_offset_ns = path.commit.latch_ns - path.flip.present_ns;
             let offset_ns = self.usual.latch_offset_ns.filter(|_| frame.is_janky());

@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 
-use rustc_hash::FxHashMap;
-
 use super::{Exporter, printable};
+use crate::bounded::BoundedMap;
 use crate::model::{Finding, Frame, FrameKind, Phase};
 use crate::stats::{FullReport, Selection};
 
@@ -28,7 +27,7 @@ pub(crate) struct Csv {
     selection: Selection,
     trace_start_ns: u64,
     has_header: bool,
-    chains: FxHashMap<(Option<u64>, u64), Chain>,
+    chains: BoundedMap<(Option<u64>, u64), Chain, MOST_CHAINS>,
     waiting: VecDeque<Row>,
     written_rows: usize,
 }
@@ -154,14 +153,8 @@ impl Csv {
     }
 
     fn add(&mut self, frame: &Frame) {
-        if self.chains.len() > MOST_CHAINS {
-            self.chains.clear();
-        }
         let process_key = frame.process.as_ref().map(|process| process.key);
-        let chain = self
-            .chains
-            .entry((process_key, swap_chain(frame)))
-            .or_default();
+        let chain = self.chains.get_or_default((process_key, swap_chain(frame)));
         let before = *chain;
         let start_ns = frame.cpu_start_ns(before.post_ns);
         chain.row = Some(self.written_rows + self.waiting.len());

@@ -14,6 +14,7 @@ pub mod output;
 mod perfetto;
 mod process_tables;
 mod profile;
+pub(crate) mod prose;
 mod rendering;
 pub(crate) mod staged;
 pub(crate) mod table;

@@ -224,15 +224,9 @@ fn write_processes(
         if let Some(footnote) = part.footnote {
             writeln!(out, "  {footnote}")?;
         }
-        for process in report
-            .processes
-            .iter()
-            .take(MOST_PROCESSES)
-            .filter(|_| index == 0)
-        {
-            for remark in words::process_remarks(report, process) {
-                let line = format!("{}: {remark}", process.label());
-                writeln!(out, "  {}", printable(&line))?;
+        if index == 0 {
+            for remark in words::process_remarks(report, MOST_PROCESSES) {
+                writeln!(out, "  {}", printable(&remark))?;
             }
         }
     }

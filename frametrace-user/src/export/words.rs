@@ -1,8 +1,8 @@
 //! The sentences that the text report and the page share. None of them is escaped yet.
 
+use super::prose::figure;
 use crate::model::{Cause, Phase, Role};
 use crate::stats::budget::Outcome;
-use crate::stats::figure;
 use crate::stats::report::{
     CadenceKind, DisplayReport, FrameFigures, FullReport, HitchReport, MarkReport, ProcessReport,
     Report, Sight, Timestamps,
@@ -272,7 +272,7 @@ fn refresh_remark(display: &DisplayReport) -> Option<String> {
 }
 
 /// What the process table does not show.
-pub(crate) fn process_remarks(report: &Report, process: &ProcessReport) -> Vec<String> {
+fn remarks_on(report: &Report, process: &ProcessReport) -> Vec<String> {
     let figures = &process.figures;
     let mut remarks = Vec::new();
     // A committer's cadence is its display's, which has been named.
@@ -378,4 +378,13 @@ pub(crate) fn coverage_line(report: &Report) -> String {
         }
     }
     line
+}
+
+/// What is out of the ordinary about the first `most` processes, each remark with its name.
+pub(crate) fn process_remarks(report: &Report, most: usize) -> Vec<String> {
+    let named = |process| {
+        let remarks = remarks_on(report, process).into_iter();
+        remarks.map(move |remark| format!("{}: {remark}", process.label()))
+    };
+    report.processes.iter().take(most).flat_map(named).collect()
 }

@@ -1,34 +1,30 @@
-//! Routes each finding to its tallies, and assembles the report.
+//! Routes each finding to its tallies.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::coverage::{self, CoverageTally};
+use super::coverage::CoverageTally;
 use super::display::DisplayTally;
-use super::marks::{MOST_MARKS, MarkTally};
-use super::names::{MOST_SUGGESTIONS, Unmatched};
-use super::patterns::{self, PlacedHitch};
-use super::pauses::IfStalls;
+use super::marks::MarkTally;
+use super::names::{MOST_SUGGESTIONS, Mismatch, Unmatched};
+use super::patterns::PlacedHitch;
 use super::process::ProcessTally;
-use super::report::{
-    ExplanationReport, FullReport, HitchReport, PauseReport, ProcessName, RankedCause, Report,
-    SCHEMA, StallReport,
-};
+use super::report::{HitchReport, PauseReport};
 use super::{Selection, milliseconds, seconds};
 use crate::engine::ExpectedRate;
 use crate::event::Session;
 use crate::model::{
-    Display, Finding, Frame, FrameKind, Hitch, InputFinding, Pause, Process, Stall,
+    Display, Explanation, Finding, Frame, FrameKind, Hitch, InputFinding, Pause, Process, Stall,
 };
 
 /// Past this many, the quieter half of the processes is forgotten.
-const MOST_PROCESSES: usize = 2048;
+pub(super) const MOST_PROCESSES: usize = 2048;
 /// Past this many, forgotten processes are not counted.
-const MOST_FORGOTTEN: usize = 100_000;
+pub(super) const MOST_FORGOTTEN: usize = 100_000;
 /// Past this many, the oldest hitches are counted but not listed.
-const MOST_HITCHES: usize = 100_000;
+pub(super) const MOST_HITCHES: usize = 100_000;
 /// Further displays are left out.
 const MOST_DISPLAYS: usize = 256;
 /// Drifts that wait for their hitch to end.
@@ -49,34 +45,34 @@ pub struct Progress {
 /// Adds findings up. The report depends on them and on the selection, and on nothing else.
 #[derive(Debug, Default)]
 pub struct Aggregator {
-    selection: Selection,
-    start_ns: Option<u64>,
-    end_ns: u64,
-    session: Session,
-    coverage: CoverageTally,
-    displays: BTreeMap<u32, DisplayTally>,
+    pub(super) selection: Selection,
+    pub(super) start_ns: Option<u64>,
+    pub(super) end_ns: u64,
+    pub(super) session: Session,
+    pub(super) coverage: CoverageTally,
+    pub(super) displays: BTreeMap<u32, DisplayTally>,
     display_frames: u64,
-    processes: FxHashMap<u64, Box<ProcessTally>>,
+    pub(super) processes: FxHashMap<u64, Box<ProcessTally>>,
     /// By key. One that comes back has lost its earlier figures.
-    forgotten_processes: FxHashSet<u64>,
+    pub(super) forgotten_processes: FxHashSet<u64>,
     /// Chosen or not.
-    display_names: BTreeSet<String>,
-    unmatched_displays: Unmatched,
-    unmatched_processes: Unmatched,
-    unmatched_promises: Unmatched,
-    marks: MarkTally,
-    has_gpu_sums: bool,
+    pub(super) display_names: BTreeSet<String>,
+    pub(super) unmatched_displays: Unmatched,
+    pub(super) unmatched_processes: Unmatched,
+    pub(super) unmatched_promises: Unmatched,
+    pub(super) marks: MarkTally,
+    pub(super) has_gpu_sums: bool,
     pauses_are_idle: bool,
-    pauses: VecDeque<PauseReport>,
+    pub(super) pauses: VecDeque<PauseReport>,
     /// Of the hitch that comes next.
-    explanation: ExplanationReport,
+    explanation: Explanation,
     /// By the id of the frame that ended the drift.
     pending_drifts: VecDeque<(u64, f64)>,
-    hitches: VecDeque<PlacedHitch>,
+    pub(super) hitches: VecDeque<PlacedHitch>,
     /// How many hitches, and how many stalls, to keep.
-    list_limit: Option<usize>,
-    has_forgotten_hitches: bool,
-    stalls: BTreeMap<(u64, u32), Stall>,
+    pub(super) list_limit: Option<usize>,
+    pub(super) has_forgotten_hitches: bool,
+    pub(super) stalls: BTreeMap<(u64, u32), Stall>,
 }
 
 impl Aggregator {
@@ -128,9 +124,9 @@ impl Aggregator {
     }
 
     /// Why nothing was chosen, if the mark that was to choose never came.
-    pub(crate) fn missing_mark(&self) -> Option<String> {
+    pub(crate) fn missing_mark(&self) -> Option<Mismatch> {
         let names: BTreeSet<&String> = self.marks.names().collect();
-        Unmatched(vec![self.marks.missing()?.into()]).complaint("--during", names.into_iter())
+        Unmatched(vec![self.marks.missing()?.into()]).mismatch("--during", names.into_iter())
     }
 
     /// Returns whether the finding is on a chosen display and within the chosen time.
@@ -181,7 +177,7 @@ impl Aggregator {
                 }
             }
             Finding::Frame(frame) => self.add_frame(frame),
-            Finding::Explanation(explanation) => self.explanation = explanation.into(),
+            Finding::Explanation(explanation) => self.explanation = explanation.clone(),
             Finding::Hitch(hitch) => self.add_hitch(hitch),
             Finding::Pause(pause) => self.add_pause(pause),
             Finding::Stall(stall) => {
@@ -305,14 +301,10 @@ impl Aggregator {
             .unwrap_or(hitch.missed_vsyncs.into());
         let active_vsyncs = tally.active_vsyncs();
         let own_vsyncs = u64::from(hitch.missed_vsyncs) + u64::from(hitch.frames);
-        let explanation = std::mem::take(&mut self.explanation);
         self.hitches.push_back(PlacedHitch {
-            report: HitchReport::new(hitch, &explanation, self.start_ns.unwrap_or(0), drift),
-            explanation,
-            lost_ns: hitch.lost_ns(),
-            display: hitch.display.id,
-            due_ns: hitch.start_ns,
-            end_ns: hitch.end_ns,
+            hitch: hitch.clone(),
+            explanation: std::mem::take(&mut self.explanation),
+            report: HitchReport::new(hitch, self.start_ns.unwrap_or(0), drift),
             active_vsyncs_before: active_vsyncs.saturating_sub(own_vsyncs),
         });
         if self.hitches.len() > self.list_limit.unwrap_or(MOST_HITCHES) {
@@ -356,192 +348,5 @@ impl Aggregator {
             hitches: self.displays.values().map(|tally| tally.hitches).sum(),
             lost_events: self.coverage.lost_events,
         }
-    }
-
-    /// The report so far, without its pauses and root causes.
-    pub fn report(&self) -> Report {
-        self.full_report().report
-    }
-
-    /// The report so far.
-    pub fn full_report(&self) -> FullReport {
-        let traced_ns = self.progress().elapsed_ns;
-        let until_ns = traced_ns.min(self.selection.to_ns.unwrap_or(u64::MAX));
-        let mut report = Report {
-            schema: SCHEMA,
-            duration_seconds: seconds(until_ns.saturating_sub(self.selection.from_ns)),
-            start_ns: self.start_ns,
-            started_unix_ns: Some(self.session.started_unix_ns).filter(|&unix_ns| unix_ns > 0),
-            kernel_release: Some(self.session.kernel_release.clone()).filter(|r| !r.is_empty()),
-            stalls: self.stall_reports(),
-            ..Report::default()
-        };
-        if self.selection.from_ns > traced_ns {
-            let ended = seconds(traced_ns);
-            let warning = format!("--from lies after the end of the trace, at {ended:.3} s");
-            report.warnings.push(warning);
-        }
-        if self.has_forgotten_hitches && self.list_limit.is_none() {
-            report.warnings.push(format!(
-                "only the last {MOST_HITCHES} hitches are listed and ranked; choose a part with --to"
-            ));
-        }
-        let mut hitches: Vec<&PlacedHitch> = self.hitches.iter().collect();
-        hitches.sort_by_key(|hitch| (hitch.report.present_ns, hitch.report.frame_id));
-        let mut tallies: Vec<&ProcessTally> = self.processes.values().map(Box::as_ref).collect();
-        tallies.retain(|tally| self.selection.displays.is_empty() || tally.is_on_screen());
-        tallies.sort_by_cached_key(|tally| std::cmp::Reverse(tally.importance()));
-        let mut chosen = tallies.clone();
-        chosen.retain(|tally| self.selection.has_process(Some(&tally.process)));
-        let if_stalls = [
-            self.fill_displays(&hitches, &mut report),
-            self.fill_processes(&chosen, &mut report),
-        ];
-        let process_names = || tallies.iter().map(|tally| &tally.process.name);
-        let unmatched = [
-            self.unmatched_displays
-                .complaint("--display", self.display_names.iter()),
-            self.unmatched_processes
-                .complaint("--process", process_names()),
-            self.unmatched_promises
-                .complaint("--expect-fps", process_names()),
-        ];
-        let unmatched: Vec<String> = unmatched.into_iter().flatten().collect();
-        report.warnings.extend_from_slice(&unmatched);
-        report.hitches = hitches.iter().map(|hitch| hitch.report.clone()).collect();
-        self.coverage.fill(&mut report);
-        report.notes = coverage::notes(&report, !self.pauses.is_empty());
-        if self.has_gpu_sums {
-            let note = "past 2,000 a second, a process's fences and GPU jobs were summed in the \
-                kernel: counts and means are exact, and other times within 6%";
-            report.notes.push(note.into());
-        }
-        if let omitted @ 1.. = self.marks.omitted {
-            let warning =
-                format!("only the first {MOST_MARKS} marks are listed, and {omitted} are not");
-            report.warnings.push(warning);
-        }
-        if let strays @ 1.. = self.marks.stray_ends {
-            let warning = format!("{strays} of the marks ended a stretch that had not begun");
-            report.warnings.push(warning);
-        }
-        let traced_ns = (self.start_ns.unwrap_or(0), self.end_ns);
-        let launched = chosen
-            .iter()
-            .filter(|it| it.is_launched && it.is_on_screen());
-        let roots = hitches
-            .iter()
-            .map(|it| (&it.report, &it.explanation.root_cause, it.lost_ns));
-        let explanations = hitches
-            .iter()
-            .map(|it| (it.report.frame_id, it.explanation.clone()));
-        FullReport {
-            marks: self
-                .marks
-                .reports(traced_ns, &self.selection, &report.hitches),
-            command_pids: launched.map(|tally| tally.process.pid).collect(),
-            report,
-            pauses: self.pauses.iter().cloned().collect(),
-            root_causes: RankedCause::rank(roots),
-            explanations: explanations.collect(),
-            throughputs: chosen.iter().map(|tally| tally.throughput()).collect(),
-            if_stalls,
-            unmatched,
-        }
-    }
-
-    /// Returns what the pauses would add to each.
-    fn fill_displays(
-        &self,
-        hitches: &[&PlacedHitch],
-        report: &mut Report,
-    ) -> Vec<Option<IfStalls>> {
-        let mut if_stalls = Vec::new();
-        for (&id, tally) in &self.displays {
-            let display = tally.report();
-            let was_used = display.vblanks.or(display.figures.frames).is_some();
-            if !(tally.was_active || was_used || display.hitches.is_some()) {
-                continue;
-            }
-            // Forgotten hitches would look like a calm before an onset.
-            if let Some(period_ns) = tally.period_ns().filter(|_| !self.has_forgotten_hitches) {
-                let mut hitches = hitches.to_vec();
-                hitches.retain(|hitch| hitch.display == id);
-                let found = patterns::find(&hitches, period_ns, tally.active_vsyncs());
-                report.patterns.extend(found);
-            }
-            let blind_spot =
-                coverage::blind_spot(&tally.display, &display, self.selection.is_excerpt());
-            report.warnings.extend(blind_spot);
-            report.displays.push(display);
-            if_stalls.push(tally.frames.if_stalls());
-        }
-        if_stalls
-    }
-
-    /// Returns what the pauses would add to each.
-    fn fill_processes(
-        &self,
-        tallies: &[&ProcessTally],
-        report: &mut Report,
-    ) -> Vec<Option<IfStalls>> {
-        let has_verdicts = report.has_verdicts();
-        report.processes = tallies
-            .iter()
-            .map(|tally| tally.report(has_verdicts))
-            .collect();
-        if report.processes.is_empty() && !self.selection.processes.is_empty() {
-            // No hitch can belong to nobody, so their absence is no all-clear.
-            for display in &mut report.displays {
-                display.hitches = None;
-                display.hitch_missed_vsyncs = None;
-                display.hitch_time_percent = None;
-            }
-        }
-        if !self.forgotten_processes.is_empty() {
-            let keys = self.processes.keys();
-            let returned = keys
-                .filter(|key| self.forgotten_processes.contains(key))
-                .count();
-            let left_out = self.forgotten_processes.len() - returned;
-            let bound = if left_out + returned == MOST_FORGOTTEN {
-                " or more"
-            } else {
-                ""
-            };
-            let partial = match returned {
-                0 => String::new(),
-                _ => format!(", and {returned} others lack their earlier figures"),
-            };
-            report.warnings.push(format!(
-                "more than {MOST_PROCESSES} processes were seen; the {left_out}{bound} quietest are \
-                 left out{partial}"
-            ));
-        }
-        tallies
-            .iter()
-            .map(|tally| tally.frames.if_stalls())
-            .collect()
-    }
-
-    fn stall_reports(&self) -> Vec<StallReport> {
-        let trace_start_ns = self.start_ns.unwrap_or(0);
-        let from_ns = trace_start_ns.saturating_add(self.selection.from_ns);
-        let stalls = self.stalls.values();
-        let stalls = stalls.filter(|stall| stall.end_ns.is_none_or(|end_ns| end_ns >= from_ns));
-        let reports = stalls.map(|stall| {
-            let until_ns = stall.end_ns.unwrap_or(self.end_ns);
-            StallReport {
-                start_ns: stall.start_ns,
-                end_ns: stall.end_ns,
-                at_seconds: seconds(stall.start_ns.saturating_sub(trace_start_ns)),
-                duration_ms: milliseconds(until_ns.saturating_sub(stall.start_ns) as f64),
-                display: stall.display.name.clone(),
-                process: stall.process.as_deref().map(ProcessName::from),
-                cause: stall.blame.cause,
-                culprit: stall.blame.culprit.as_deref().map(ProcessName::from),
-            }
-        });
-        reports.collect()
     }
 }

@@ -1,6 +1,6 @@
 //! Which cadences a stream of frames kept, and for what share of them.
 
-use super::report::{CadenceKind, CadenceReport};
+use super::report::CadenceKind;
 use super::{Distribution, percent, rounded};
 use crate::model::{Cadence, Frame};
 
@@ -20,6 +20,19 @@ const FILM_FPS: std::ops::Range<f64> = 23.9..25.1;
 pub(super) struct Cadences {
     tallies: Vec<Tally>,
     frames: u64,
+}
+
+pub(crate) struct KeptCadence {
+    pub kind: CadenceKind,
+    pub fps: Option<f64>,
+    pub share_percent: f64,
+    pub intent_unknown: bool,
+    /// The shorter one, where there are two.
+    pub hold: u32,
+    pub period_ns: Option<u64>,
+    pub achieved_fps: Option<f64>,
+    /// If it was uneven: how many frames lagged, and their median lag in nanoseconds.
+    pub unevenness: Option<(u64, f64)>,
 }
 
 #[derive(Debug)]
@@ -110,8 +123,8 @@ impl Cadences {
         }
     }
 
-    /// `overall_fps` counts idle time too: scattered updates have no other rate.
-    pub fn report(&self, active_fps: Option<f64>, overall_fps: Option<f64>) -> Vec<CadenceReport> {
+    /// The main one first. `overall_fps` counts idle time too: scattered updates have no other rate.
+    pub fn kept(&self, active_fps: Option<f64>, overall_fps: Option<f64>) -> Vec<KeptCadence> {
         let mut tallies: Vec<&Tally> = self.tallies.iter().collect();
         tallies.sort_by_key(|tally| !tally.frames);
         let reports = tallies.into_iter().enumerate().filter_map(|(rank, tally)| {
@@ -122,14 +135,19 @@ impl Cadences {
                 CadenceKind::Erratic => active_fps.filter(|_| is_main),
                 _ => tally.intervals.median_ns().map(|ns| rounded(1e9 / ns)),
             };
-            let achieved_fps = active_fps.or(overall_fps).filter(|_| is_main);
-            (is_main || share_percent >= LEAST_SHARE_PERCENT).then(|| CadenceReport {
+            let lags = tally.lags.count();
+            let lag_ns = tally.lags.median_ns();
+            (is_main || share_percent >= LEAST_SHARE_PERCENT).then(|| KeptCadence {
                 kind: tally.rhythm.kind,
-                name: uneven_name(tally, fps)
-                    .unwrap_or_else(|| name(&tally.rhythm, fps, achieved_fps)),
                 fps,
                 share_percent,
                 intent_unknown: intent_is_unknown(tally, fps),
+                hold: tally.rhythm.hold,
+                period_ns: tally.rhythm.period_ns,
+                achieved_fps: active_fps.or(overall_fps).filter(|_| is_main),
+                unevenness: (lags * UNEVEN_ONE_IN >= tally.frames)
+                    .then_some(lags)
+                    .zip(lag_ns),
             })
         });
         reports.collect()
@@ -145,57 +163,5 @@ fn intent_is_unknown(tally: &Tally, fps: Option<f64>) -> bool {
         CadenceKind::Expected => false,
         CadenceKind::Scattered => is_low && tally.frames >= 5,
         _ => is_low && !FILM_FPS.contains(&fps),
-    }
-}
-
-fn uneven_name(tally: &Tally, fps: Option<f64>) -> Option<String> {
-    let (late, lag_ms) = (tally.lags.count(), tally.lags.median_ns()? / 1e6);
-    let rate = figure(fps.filter(|_| late * UNEVEN_ONE_IN >= tally.frames)?);
-    Some(format!(
-        "uneven {rate} fps ({late} frames came {lag_ms:.0} ms late)"
-    ))
-}
-
-fn name(rhythm: &Rhythm, fps: Option<f64>, achieved_fps: Option<f64>) -> String {
-    let rate = fps.map_or("rate".to_owned(), |fps| format!("{} fps", figure(fps)));
-    let hold = rhythm.hold;
-    match rhythm.kind {
-        CadenceKind::Scattered if fps.is_some() => format!("scattered updates at {rate}"),
-        CadenceKind::Scattered => "scattered updates".to_owned(),
-        CadenceKind::Steady if hold > 1 => format!("steady {rate} ({hold} refreshes a frame)"),
-        CadenceKind::Steady | CadenceKind::Variable => format!("steady {rate}"),
-        CadenceKind::Mixed => {
-            let long_hold = hold.saturating_add(1);
-            let mean_hold = fps.zip(rhythm.period_ns);
-            let mean_hold = mean_hold.map(|(fps, period_ns)| 1e9 / fps / period_ns as f64);
-            if mean_hold.is_some_and(|mean| (mean.fract() - 0.5).abs() < 0.03) {
-                format!("steady {rate} ({long_hold}:{hold})")
-            } else {
-                format!("steady {rate} (holds of {hold} and {long_hold})")
-            }
-        }
-        CadenceKind::Erratic if fps.is_some() => format!("erratic, about {rate}"),
-        CadenceKind::Erratic => "erratic".to_owned(),
-        CadenceKind::Expected => match achieved_fps.zip(fps) {
-            Some((achieved, expected)) if achieved < expected * 0.95 => {
-                format!("{} fps, below the expected {rate}", figure(achieved))
-            }
-            _ => format!("the expected {rate}"),
-        },
-    }
-}
-
-/// A rate as people say it: 60, 59.94, 23.976, 47.3.
-pub(crate) fn figure(rate: f64) -> String {
-    let whole = rate.round();
-    let television = whole / 1.001;
-    let is_television = [24.0, 30.0, 48.0, 60.0, 120.0].contains(&whole)
-        && (rate - television).abs() < (rate - whole).abs().min(whole * 0.0005);
-    if is_television {
-        rounded(television).to_string()
-    } else if rate < 1.0 {
-        ((rate * 100.0).round() / 100.0).to_string()
-    } else {
-        ((rate * 10.0).round() / 10.0).to_string()
     }
 }

@@ -1,9 +1,10 @@
-//! What was attached, what fired, what was lost, and the words for what cannot be seen.
+//! What was attached, what fired, and what was lost.
 
-use super::report::{CoverageReport, DisplayReport, LossReport, Report, Sight, Timestamps};
+use super::draft::Caveat;
+use super::report::{CoverageReport, LossReport, Report, Sight};
 use super::{milliseconds, seconds};
 use crate::event::Coverage;
-use crate::model::{Display, Finding, FrameKind};
+use crate::model::{Finding, FrameKind};
 
 const MOST_WARNINGS: usize = 64;
 /// Later losses count in the totals, but are not listed.
@@ -94,8 +95,8 @@ impl CoverageTally {
         }
     }
 
-    /// Fills in coverage and losses, and puts their warnings ahead of the report's others.
-    pub fn fill(&self, report: &mut Report) {
+    /// Fills in coverage and losses, once the report has its displays.
+    pub fn fill(&self, report: &mut Report) -> Vec<Caveat> {
         let trace_start_ns = report.start_ns.unwrap_or(0);
         report.coverage = self.sight;
         report.fences_signalled = (self.sight.fences == Sight::Seen).then_some(self.fences);
@@ -108,99 +109,18 @@ impl CoverageTally {
         });
         report.losses = losses.collect();
 
-        let mut warnings = self.warnings.clone();
+        let mut caveats = Vec::from_iter(self.warnings.iter().cloned().map(Caveat::Passed));
         if self.omitted_warnings > 0 {
-            warnings.push(format!("{} more warnings", self.omitted_warnings));
+            caveats.push(Caveat::MoreWarnings(self.omitted_warnings));
         }
         if self.lost_events > 0 {
-            let how_many = match (self.has_loss_of_unknown_size, self.lost_events) {
-                (true, _) => "an unknown number of events were".to_owned(),
-                (false, 1) => "1 event was".to_owned(),
-                (false, count) => format!("{count} events were"),
-            };
-            warnings.push(format!(
-                "{how_many} lost over {:.2} s; the frames of that time are not judged",
-                report.lost_seconds
-            ));
+            let count = (!self.has_loss_of_unknown_size).then_some(self.lost_events);
+            caveats.push(Caveat::LostEvents(count));
         }
         let saw_a_display = [self.sight.vblanks, self.sight.flips].contains(&Sight::Seen);
         if !saw_a_display && report.displays.is_empty() {
-            let why = match self.sight.vblanks {
-                Sight::Off => "the trace holds no vblank and no flip",
-                _ => "the hooks were attached but never fired",
-            };
-            warnings.push(format!(
-                "cannot see any display: {why}. Either nothing was drawn or the driver reports \
-                 nothing; `frametrace doctor` tells which"
-            ));
+            caveats.push(Caveat::NoDisplay);
         }
-        warnings.append(&mut report.warnings);
-        report.warnings = warnings;
+        caveats
     }
-}
-
-/// Why a display's figures are missing, if any are.
-pub(super) fn blind_spot(
-    display: &Display,
-    report: &DisplayReport,
-    is_excerpt: bool,
-) -> Option<String> {
-    let gap = match (report.vblanks, report.figures.frames) {
-        _ if !display.has_vblank && report.hitches.is_none() => {
-            "missed vsyncs: its driver has no vblank, so only frame times are known"
-        }
-        (None, Some(_)) if !display.has_vblank => {
-            "its vblanks: its driver has none, so verdicts are inferred from when flips complete"
-        }
-        (_, None) if is_excerpt => "any frame in the chosen time",
-        (None, None) => {
-            "its frames: the hooks were attached but never fired. Either nothing was drawn or the \
-             driver reports nothing; `frametrace doctor` tells which"
-        }
-        (Some(_), None) => {
-            "its frames: there were vblanks but no flips, so frames and missed vsyncs are unknown"
-        }
-        (None, Some(_)) if report.hitches.is_none() => {
-            "missed vsyncs: there were flips but no vblanks, so only frame times are known"
-        }
-        (None, Some(_)) => "its vblanks: none was reported, so verdicts rest on flip times alone",
-        (Some(_), Some(_)) => return None,
-    };
-    Some(format!("{}: cannot see {gap}", display.name))
-}
-
-pub(super) fn notes(report: &Report, has_pauses: bool) -> Vec<String> {
-    let mut notes = Vec::new();
-    let is_rough = |display: &&DisplayReport| {
-        display
-            .timestamps
-            .is_some_and(|from| from != Timestamps::Driver)
-    };
-    let rough = report.displays.iter().filter(is_rough);
-    let rough: Vec<&str> = rough.map(|display| display.name.as_str()).collect();
-    if !rough.is_empty() {
-        notes.push(format!(
-            "{}: vblank timestamps are the interrupt's, not the driver's, and may be a fraction \
-             of a millisecond off",
-            rough.join(", ")
-        ));
-    }
-    let mut names = report.processes.iter().map(|process| &process.name);
-    if names.any(|name| name == "Xwayland") {
-        let note = "X11 apps appear under Xwayland unless they post whole frames, as GL, Vulkan and SDL do";
-        notes.push(note.to_owned());
-    }
-    let is_whole = !report.has_lost_much() && report.partly_followed().next().is_none();
-    if has_pauses {
-        let note = "a pause is a gap that may have been a rest or a stall; --pauses-idle calls \
-                    them rests, and --expect-fps calls them stalls";
-        notes.push(note.to_owned());
-    } else if is_whole
-        && report.has_verdicts()
-        && report.hitches.is_empty()
-        && report.stalls.is_empty()
-    {
-        notes.push("no misses at the kernel; the panel itself is unobserved".to_owned());
-    }
-    notes
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cadence::Cadences;
+use super::cadence::{Cadences, KeptCadence};
 use super::pauses::{IfStalls, PauseTally};
 use super::report::{FrameFigures, MissedHistogram};
 use super::{Distribution, milliseconds, per_second, percent, seconds};
@@ -115,13 +115,21 @@ impl FrameTally {
         self.pauses.if_stalls(&self.frame_times, &self.latencies)
     }
 
+    fn fps(&self) -> Option<f64> {
+        per_second(self.frame_times.count(), self.active_ns)
+    }
+
+    pub fn cadences(&self) -> Vec<KeptCadence> {
+        self.cadences.kept(self.fps(), self.presented.per_second())
+    }
+
+    /// Without the cadences.
     pub fn figures(&self) -> FrameFigures {
         let frames = self.presented.count;
         let seen = frames + self.dropped + self.cursor_only > 0;
         let judged = self.on_time + self.janky > 0;
         // Flips alone do not tell what a commit held.
         let saw_commits = self.posts_to_present.count() + self.dropped + self.cursor_only > 0;
-        let fps = per_second(self.frame_times.count(), self.active_ns);
         let mut histogram = self.janky_by_missed.clone();
         histogram.insert(0, self.on_time);
         let mean_ms = |sum_ns: f64| milliseconds(sum_ns / self.with_phases as f64);
@@ -135,13 +143,13 @@ impl FrameTally {
             missed_vsync_histogram: judged.then_some(MissedHistogram(histogram)),
             active_vsyncs: judged.then_some(self.active_vsyncs),
             active_seconds: seen.then(|| seconds(self.active_ns)),
-            fps,
+            fps: self.fps(),
             frame_time_ms: self.frame_times.summary(),
             margin_ms: self.margins.summary(),
             latency_ms: self.latencies.summary(),
             post_to_present_ms: self.posts_to_present.summary(),
             mean_phases_ms: (self.with_phases > 0).then(|| phase_means.collect()),
-            cadences: self.cadences.report(fps, self.presented.per_second()),
+            cadences: Vec::new(),
             early_frames: judged.then_some(self.early),
             tearing_flips: saw_commits.then_some(self.tearing),
             cursor_flips: saw_commits.then_some(self.cursor_only),

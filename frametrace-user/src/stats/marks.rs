@@ -1,6 +1,7 @@
 //! Pairs the marks that begin and end a stretch, and finds the part of a trace that one names.
 
-use super::report::{HitchReport, MarkReport};
+use super::patterns::PlacedHitch;
+use super::report::MarkReport;
 use super::{Selection, milliseconds, seconds};
 use crate::model::{Edge, Mark};
 
@@ -103,10 +104,10 @@ impl MarkTally {
         &self,
         (trace_start_ns, trace_end_ns): (u64, u64),
         selection: &Selection,
-        hitches: &[HitchReport],
+        hitches: &[&PlacedHitch],
     ) -> Vec<MarkReport> {
         let offset_ns = |time_ns: u64| time_ns.saturating_sub(trace_start_ns);
-        let before = |time_ns| hitches.partition_point(|hitch| hitch.present_ns < time_ns) as u64;
+        let before = |time_ns| hitches.partition_point(|it| it.hitch.present_ns < time_ns) as u64;
         let chosen = self.marks.iter().filter(|mark| {
             offset_ns(mark.end_ns.unwrap_or(mark.start_ns)) >= selection.from_ns
                 && selection

@@ -1,5 +1,5 @@
 //! Adds findings up into a [`Report`]. Pure, and bounded in memory apart from the lists of hitches
-//! and stalls.
+//! and stalls. It writes no words: [`export`](crate::export) adds those.
 
 mod aggregator;
 pub mod budget;
@@ -8,6 +8,7 @@ mod coverage;
 pub(crate) mod diff;
 mod display;
 mod distribution;
+pub(crate) mod draft;
 mod drift;
 mod frames;
 mod input;
@@ -25,7 +26,6 @@ pub(crate) mod throughput;
 pub(crate) mod trend;
 
 pub use aggregator::{Aggregator, Progress};
-pub(crate) use cadence::figure;
 pub use distribution::{Distribution, Summary};
 pub use report::{FullReport, Report};
 pub use selection::Selection;

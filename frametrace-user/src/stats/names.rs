@@ -13,16 +13,22 @@ impl Unmatched {
     }
 
     /// `None` if every name has matched.
-    pub fn complaint<'a>(
+    pub fn mismatch<'a>(
         &self,
-        flag: &str,
+        flag: &'static str,
         seen: impl Iterator<Item = &'a String>,
-    ) -> Option<String> {
-        let wanted = self.0.join(" or ");
-        let seen: Vec<&str> = seen.take(MOST_SUGGESTIONS).map(String::as_str).collect();
-        (!self.0.is_empty()).then(|| match seen.join(", ").as_str() {
-            "" => format!("{flag} matches nothing in this trace, which has no {wanted}"),
-            seen => format!("{flag} matches nothing; this trace has {seen}, but no {wanted}"),
+    ) -> Option<Mismatch> {
+        (!self.0.is_empty()).then(|| Mismatch {
+            flag,
+            wanted: self.0.clone(),
+            seen: seen.take(MOST_SUGGESTIONS).cloned().collect(),
         })
     }
+}
+
+pub(crate) struct Mismatch {
+    pub flag: &'static str,
+    pub wanted: Vec<String>,
+    /// Some of what the trace has instead.
+    pub seen: Vec<String>,
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::report::{ExplanationReport, HitchReport, Pattern, PatternKind};
+use super::report::{HitchReport, Pattern, PatternKind};
 use super::{milliseconds, rounded};
+use crate::model::{Explanation, Hitch};
 
 /// With fewer hitches, chance explains any of these.
 const LEAST_HITCHES: usize = 4;
@@ -14,13 +15,10 @@ const ONSET_EVIDENCE: f64 = 4.0;
 
 /// A hitch, and where it lies in its display's history.
 #[derive(Debug)]
-pub(super) struct PlacedHitch {
+pub(crate) struct PlacedHitch {
+    pub hitch: Hitch,
+    pub explanation: Explanation,
     pub report: HitchReport,
-    pub explanation: ExplanationReport,
-    pub lost_ns: u64,
-    pub display: u32,
-    pub due_ns: u64,
-    pub end_ns: u64,
     /// The display's active vsyncs up to the hitch's start.
     pub active_vsyncs_before: u64,
 }
@@ -41,7 +39,7 @@ pub(super) fn find(hitches: &[&PlacedHitch], period_ns: u64, active_vsyncs: u64)
     periodic.into_iter().chain(others).collect()
 }
 
-fn pattern(kind: PatternKind, hitches: &[&PlacedHitch], summary: String) -> Option<Pattern> {
+fn pattern(kind: PatternKind, hitches: &[&PlacedHitch]) -> Option<Pattern> {
     let first = &hitches.first()?.report;
     let mut culprits = hitches.iter().map(|hitch| &hitch.report.culprit);
     let has_one_culprit = culprits.all(|culprit| *culprit == first.culprit);
@@ -50,7 +48,7 @@ fn pattern(kind: PatternKind, hitches: &[&PlacedHitch], summary: String) -> Opti
         display: first.display.clone(),
         culprit: first.culprit.clone().filter(|_| has_one_culprit),
         hitches: hitches.len() as u64,
-        summary,
+        summary: String::new(),
     })
 }
 
@@ -77,7 +75,8 @@ fn periodic(hitches: &[&PlacedHitch], period_ns: u64) -> Option<Pattern> {
     if hitches.len() < LEAST_HITCHES {
         return None;
     }
-    let gap = |pair: &[&PlacedHitch]| pair[1].due_ns.abs_diff(pair[0].due_ns) as f64;
+    let gap =
+        |pair: &[&PlacedHitch]| pair[1].hitch.start_ns.abs_diff(pair[0].hitch.start_ns) as f64;
     let mut gaps_ns: Vec<f64> = hitches.windows(2).map(gap).collect();
     gaps_ns.sort_by(f64::total_cmp);
     let typical_ns = gaps_ns[gaps_ns.len() / 2];
@@ -101,8 +100,7 @@ fn periodic(hitches: &[&PlacedHitch], period_ns: u64) -> Option<Pattern> {
         return None;
     }
     let period_ms = milliseconds(total_ns / beats);
-    let summary = format!("hitches recur every {period_ms:.0} ms: look for a timer or a poll");
-    pattern(PatternKind::Periodic { period_ms }, hitches, summary)
+    pattern(PatternKind::Periodic { period_ms }, hitches)
 }
 
 /// The moment after which two thirds of the hitches come, at least ten times as often as before.
@@ -126,26 +124,26 @@ fn onset(hitches: &[&PlacedHitch], period_ns: u64, active_vsyncs: u64) -> Option
     let (earlier, evidence) = candidates.max_by(|left, right| left.1.total_cmp(&right.1))?;
     let later = &hitches[earlier..];
     let at_seconds = later[0].report.at_seconds;
-    let summary = format!(
-        "onset at +{at_seconds:.1} s: {} hitches from then on, {earlier} before",
-        later.len()
-    );
-    pattern(PatternKind::Onset { at_seconds }, later, summary)
-        .filter(|_| evidence >= ONSET_EVIDENCE)
+    pattern(PatternKind::Onset { at_seconds }, later).filter(|_| evidence >= ONSET_EVIDENCE)
 }
 
 fn bursts(hitches: &[&PlacedHitch], active_ns: u64) -> Option<Pattern> {
-    let runs = hitches.chunk_by(|one, next| next.due_ns.saturating_sub(one.end_ns) <= BURST_GAP_NS);
+    let runs = hitches
+        .chunk_by(|one, next| next.hitch.start_ns.saturating_sub(one.hitch.end_ns) <= BURST_GAP_NS);
     let bursts: Vec<_> = runs.filter(|run| run.len() >= 3).collect();
-    let length_ns = |run: &&[&PlacedHitch]| run[run.len() - 1].end_ns.saturating_sub(run[0].due_ns);
+    let length_ns = |run: &&[&PlacedHitch]| {
+        run[run.len() - 1]
+            .hitch
+            .end_ns
+            .saturating_sub(run[0].hitch.start_ns)
+    };
     let busy_ns = bursts.iter().map(length_ns).fold(0, u64::saturating_add);
     let within = bursts.concat();
     if bursts.len() < 2 || within.len() * 3 < hitches.len() * 2 || busy_ns > active_ns / 3 {
         return None;
     }
     let bursts = bursts.len() as u64;
-    let summary = format!("{} hitches came in {bursts} bursts", within.len());
-    pattern(PatternKind::Bursts { bursts }, &within, summary)
+    pattern(PatternKind::Bursts { bursts }, &within)
 }
 
 fn shrinking_margin(hitches: &[&PlacedHitch]) -> Option<Pattern> {
@@ -154,15 +152,10 @@ fn shrinking_margin(hitches: &[&PlacedHitch]) -> Option<Pattern> {
     drifted.retain(|hitch| drift(hitch).is_some());
     let total: f64 = drifted.iter().filter_map(|hitch| drift(hitch)).sum();
     let drift_ms_per_second = rounded(total / drifted.len() as f64);
-    let summary = format!(
-        "shrinking margin: work drifted into the deadline by {drift_ms_per_second:.2} ms a second \
-         before {} of the hitches, as a frame limiter on its own clock does",
-        drifted.len()
-    );
     let kind = PatternKind::ShrinkingMargin {
         drift_ms_per_second,
     };
-    pattern(kind, &drifted, summary)
+    pattern(kind, &drifted)
 }
 
 fn after_idle(hitches: &[&PlacedHitch]) -> Option<Pattern> {
@@ -171,10 +164,5 @@ fn after_idle(hitches: &[&PlacedHitch]) -> Option<Pattern> {
     if woken.len() < 2 || woken.len() * 2 < hitches.len() {
         return None;
     }
-    let summary = format!(
-        "{} of {} hitches follow idle periods",
-        woken.len(),
-        hitches.len()
-    );
-    pattern(PatternKind::AfterIdle, &woken, summary)
+    pattern(PatternKind::AfterIdle, &woken)
 }

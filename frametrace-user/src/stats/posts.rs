@@ -1,5 +1,6 @@
 //! Follows an app's frames from post to post, shown or not, as an overlay inside the app would.
 
+use crate::bounded::BoundedMap;
 use crate::model::{Frame, FrameKind, Role};
 
 /// Past this many surfaces and displays, the one that has been quiet for longest starts afresh.
@@ -7,8 +8,6 @@ const MOST_CHAINS: usize = 16;
 
 #[derive(Debug, Default)]
 struct Chain {
-    /// The process, and its surface or display.
-    id: (u64, u64),
     post_ns: Option<u64>,
     /// From the post of the last shown frame to the next, which was dropped. Whether that was an
     /// idle gap is for the next shown frame to say.
@@ -19,7 +18,8 @@ struct Chain {
 
 #[derive(Debug, Default)]
 pub(crate) struct Posts {
-    chains: Vec<Chain>,
+    /// By the process, and its surface or display.
+    chains: BoundedMap<(u64, u64), Chain, MOST_CHAINS>,
 }
 
 impl Posts {
@@ -29,7 +29,9 @@ impl Posts {
         let is_apps = frame.kind == FrameKind::Surface || frame.role == Role::App;
         let post_ns = frame.post_ns.filter(|_| is_apps && !frame.cursor_only)?;
         let surface = frame.surface.unwrap_or(frame.display.id.into());
-        let chain = self.chain((frame.process.as_ref()?.key, surface));
+        let chain = self
+            .chains
+            .get_or_default((frame.process.as_ref()?.key, surface));
         let previous_post_ns = chain.post_ns.replace(post_ns);
         let gap_ns = previous_post_ns.and_then(|ns| post_ns.checked_sub(ns));
         match std::mem::replace(&mut chain.follows_drop, frame.is_dropped()) {
@@ -49,19 +51,5 @@ impl Posts {
                 .checked_sub(earlier_start_ns?)?
                 .abs_diff(interval_ns?),
         )
-    }
-
-    fn chain(&mut self, id: (u64, u64)) -> &mut Chain {
-        if let Some(index) = self.chains.iter().position(|chain| chain.id == id) {
-            return &mut self.chains[index];
-        }
-        if self.chains.len() >= MOST_CHAINS {
-            self.chains.sort_by_key(|it| std::cmp::Reverse(it.post_ns));
-            self.chains.pop();
-        }
-        self.chains.push_mut(Chain {
-            id,
-            ..Chain::default()
-        })
     }
 }

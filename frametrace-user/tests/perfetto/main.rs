@@ -10,6 +10,7 @@ mod desk;
 mod harness;
 #[path = "../support/install.rs"]
 mod install;
+mod processor;
 mod python;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -322,7 +323,8 @@ fn a_chain_is_a_slice_on_each_thread_with_arrows_from_its_hitch_to_the_root() {
 fn lab_recordings() -> Vec<Trace> {
     let entries = std::fs::read_dir(package().join("../tests/recordings")).unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
-    let recordings = paths.filter(|path| path.extension().is_some_and(|it| it == "ftr"));
+    let recordings =
+        paths.filter(|path| !path.is_symlink() && path.extension().is_some_and(|it| it == "ftr"));
     let traces = recordings.map(|path| {
         let trace = Trace(tempfile::tempdir().unwrap());
         std::fs::copy(path, trace.path("trace.ftr")).unwrap();

@@ -1,4 +1,4 @@
-//! TimeStats, as `protoc` reads it with Android's own schema.
+//! TimeStats, as `protoc` reads it with our schema and with Android's own.
 
 use std::fs::File;
 use std::process::Command;
@@ -34,29 +34,48 @@ fn parse<'a>(lines: &mut impl Iterator<Item = &'a str>) -> Value {
     message.into()
 }
 
-/// The global atoms and the layer atoms.
-fn export(trace: &Trace, flags: &str) -> Option<[Vec<Value>; 2]> {
-    let schema = std::fs::read_to_string(shared("background/timestats-atoms.proto.txt")?).unwrap();
-    // Its first line says where it came from.
-    std::fs::write(
-        trace.path("android.proto"),
-        schema.split_once('\n').unwrap().1,
-    )
-    .unwrap();
+/// The global atoms and the layer atoms, as these two messages of `schema` read them.
+fn decode(trace: &Trace, flags: &str, schema: &str, messages: [String; 2]) -> [Vec<Value>; 2] {
+    std::fs::write(trace.path("schema.proto"), schema).unwrap();
     trace.report(&format!(
         "--format timestats --output atoms --force {flags}"
     ));
-    Some(
-        [("global", "Global"), ("layers", "Layer")].map(|(file, message)| {
-            let mut protoc = Command::new("protoc");
-            protoc.arg(format!(
-                "--decode=android.surfaceflinger.SurfaceflingerStats{message}InfoWrapper"
-            ));
-            protoc.arg("android.proto").current_dir(trace.path(""));
-            protoc.stdin(File::open(trace.path(&format!("atoms/{file}.pb"))).unwrap());
-            items(&parse(&mut stdout_of(&mut protoc).lines())["atom"]).to_vec()
-        }),
+    let [global, layers] = messages;
+    [("global", global), ("layers", layers)].map(|(file, message)| {
+        let mut protoc = Command::new("protoc");
+        protoc
+            .args(["--decode", &message, "schema.proto"])
+            .current_dir(trace.path(""));
+        protoc.stdin(File::open(trace.path(&format!("atoms/{file}.pb"))).unwrap());
+        items(&parse(&mut stdout_of(&mut protoc).lines())["atom"]).to_vec()
+    })
+}
+
+fn export(trace: &Trace, flags: &str) -> [Vec<Value>; 2] {
+    let messages = ["Global", "Layer"].map(|kind| format!("timestats.{kind}Atoms"));
+    decode(
+        trace,
+        flags,
+        include_str!("../../../proto/timestats.proto"),
+        messages,
     )
+}
+
+#[test]
+fn androids_schema_reads_the_same() {
+    let Some(path) = shared("background/timestats-atoms.proto.txt") else {
+        return;
+    };
+    let text = std::fs::read_to_string(path).unwrap();
+    // Its first line says where it came from.
+    let (_, schema) = text.split_once('\n').unwrap();
+    let messages = ["Global", "Layer"]
+        .map(|kind| format!("android.surfaceflinger.SurfaceflingerStats{kind}InfoWrapper"));
+    let (trace, flags) = (Desk::faulty().record(), "--expect-fps editor=60");
+    assert_eq!(
+        decode(&trace, flags, schema, messages),
+        export(&trace, flags)
+    );
 }
 
 fn layer<'a>(layers: &'a [Value], name: &str) -> &'a Value {
@@ -69,9 +88,7 @@ fn layer<'a>(layers: &'a [Value], name: &str) -> &'a Value {
 #[test]
 fn the_atoms_have_no_unknown_field_and_the_totals_of_the_json_report() {
     let trace = Desk::faulty().record();
-    let Some([global, layers]) = export(&trace, "") else {
-        return;
-    };
+    let [global, layers] = export(&trace, "");
     let (report, global) = (trace.json(""), &global[0]);
     assert_eq!(global["total_frames"][0], report["displays"][0]["frames"]);
     assert_eq!(
@@ -118,13 +135,11 @@ fn an_expected_rate_is_the_vote_and_androids_cap_is_optional() {
     };
     let trace = desk.record();
     for (flags, buckets) in [("", 9), ("--android-bucket-cap", 6)] {
-        let Some([_, layers]) = export(&trace, flags) else {
-            return;
-        };
+        let [_, layers] = export(&trace, flags);
         let histogram = &layer(&layers, "game#201")["present_to_present"][0];
         assert_eq!(items(&histogram["time_millis_buckets"]).len(), buckets);
     }
-    let [global, layers] = export(&trace, "--expect-fps game=24").unwrap();
+    let [global, layers] = export(&trace, "--expect-fps game=24");
     let game = layer(&layers, "game#201");
     assert_eq!(
         json!([game["render_rate_bucket"], game["set_frame_rate_vote"]]),

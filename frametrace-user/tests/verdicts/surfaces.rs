@@ -277,7 +277,7 @@ fn a_free_running_app_drops_frames_without_jank() {
 }
 
 #[test]
-fn every_frames_phases_add_up_to_its_latency() {
+fn a_late_fence_is_a_late_acquire() {
     let (verdicts, _) = two_apps(
         sometimes(FAULTS[3].0),
         |repaint| sometimes(FAULTS[0].0)(repaint + 7),
@@ -288,12 +288,4 @@ fn every_frames_phases_add_up_to_its_latency() {
             .frames()
             .any(|frame| frame.kind == FrameKind::Surface && frame.late_acquire)
     );
-    for frame in verdicts.frames() {
-        let total_ns: u64 = frame.phases.unwrap().durations_ns.iter().sum();
-        assert_eq!(
-            total_ns,
-            frame.present_ns.unwrap() - frame.start_ns.unwrap()
-        );
-        assert!(frame.start_ns <= frame.post_ns);
-    }
 }

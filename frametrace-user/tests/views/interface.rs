@@ -1,5 +1,5 @@
 //! Guards what others build on: the flags, and the fields of the JSON formats. To accept an
-//! addition, run the tests with `UPDATE_SNAPSHOTS=1`.
+//! addition, run the tests with `INSTA_UPDATE=always`.
 
 use std::collections::BTreeSet;
 
@@ -10,23 +10,8 @@ use serde_json::Value;
 use crate::desk::{Desk, GAME, vsync_ns};
 use crate::{package, stdout_of, text};
 
-#[track_caller]
-fn assert_snapshot(name: &str, lines: &BTreeSet<String>) {
-    let path = package().join("tests/views/snapshots").join(name);
-    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
-        let contents: String = lines.iter().map(|line| format!("{line}\n")).collect();
-        std::fs::write(&path, contents).unwrap();
-    }
-    let kept = std::fs::read_to_string(path).unwrap();
-    let kept: BTreeSet<String> = kept.lines().map(str::to_owned).collect();
-    let (gone, new): (Vec<_>, Vec<_>) = (
-        kept.difference(lines).collect(),
-        lines.difference(&kept).collect(),
-    );
-    assert!(
-        gone.is_empty() && new.is_empty(),
-        "gone: {gone:?}\nnew: {new:?}"
-    );
+fn listing(lines: &BTreeSet<String>) -> String {
+    Vec::from_iter(lines.iter().map(String::as_str)).join("\n")
 }
 
 #[test]
@@ -50,7 +35,7 @@ fn the_flags_are_those_that_were_promised() {
             }
         }
     }
-    assert_snapshot("flags.txt", &lines);
+    insta::assert_snapshot!("flags", listing(&lines));
 }
 
 /// Every path to a value. All distributions are alike, so they are listed once.
@@ -129,7 +114,7 @@ fn all_fields() -> BTreeSet<String> {
 #[test]
 fn the_json_fields_are_those_that_were_promised_and_the_manual_has_them_all() {
     let fields = all_fields();
-    assert_snapshot("fields.txt", &fields);
+    insta::assert_snapshot!("fields", listing(&fields));
     let manual = ["report.md", "formats.md"]
         .map(|page| std::fs::read_to_string(package().join("../docs").join(page)).unwrap());
     let manual = manual.concat();

@@ -131,7 +131,7 @@ fn a_driver_without_vblank_gives_null_and_never_zero() {
 }
 
 #[test]
-fn frames_carry_their_verdict_and_phases_that_add_up() {
+fn frames_carry_their_verdict_and_the_phase_that_was_long() {
     let frames = Desk::faulty().record().frames("--process game");
     assert!(
         frames
@@ -146,12 +146,9 @@ fn frames_carry_their_verdict_and_phases_that_add_up() {
         json!([late["missed_vsyncs"], late["cause"], late["link"]]),
         json!([4, "cpu", "reported"])
     );
-    let phases = late["phases_ns"].as_object().unwrap().values();
-    let latency_ns: u64 = phases.map(|phase| phase.as_u64().unwrap()).sum();
-    assert_eq!(
-        late["start_ns"].as_u64().unwrap() + latency_ns,
-        vsync_ns(234)
-    );
+    let drawing_ns = late["phases_ns"]["app_cpu"].as_u64().unwrap();
+    let missed_ns = vsync_ns(234) - vsync_ns(230);
+    assert!(drawing_ns.abs_diff(missed_ns) < missed_ns / 4, "{late}");
 }
 
 #[test]

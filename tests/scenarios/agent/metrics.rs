@@ -124,7 +124,7 @@ fn names_types_and_labels_are_those_of_the_snapshot_and_the_manual() {
         );
         listing += &format!("{family} {{{}}}\n", Vec::from_iter(labels).join(","));
     }
-    assert!(listing == include_str!("metric-names.txt"), "{listing}");
+    insta::assert_snapshot!("names", listing);
 }
 
 #[test]

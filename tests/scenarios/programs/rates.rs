@@ -34,8 +34,7 @@ fn rendered_fps_and_lows_are_the_games_own_and_no_hitch_is_false() {
     for (index, &(game, fps, _)) in GAMES.iter().enumerate() {
         println!("{game}, at {fps} fps");
         let recording = Recording::new(run.clone(), KERNEL, &index.to_string());
-        let json = serde_json::from_str(&recording.text(&["--format", "json"])).unwrap();
-        let process = assert_rates(&json, &recording.truth(&index.to_string()));
+        let process = assert_rates(&recording, &recording.truth(&index.to_string()));
         // The emulator must have kept up, or this would say nothing of such a rate.
         assert_near(
             process["rendered_fps"].as_f64().unwrap() / f64::from(fps),

@@ -34,6 +34,7 @@ pub struct RootCause {
     pub thread: Option<String>,
     pub cgroup: Option<String>,
     pub irq: Option<u32>,
+    pub ms: Option<f64>,
 }
 
 #[derive(Deserialize)]

@@ -48,7 +48,8 @@ fn recording(name: &str) -> Recording {
     Recording::new(shared_run(&guest, SCRIPT), KERNEL, name)
 }
 
-/// libX11 keeps no log of frames, so each stall is held to its own length, give or take two refreshes.
+/// libX11 keeps no log of frames, so each hitch is held to its stall's own length. The screen loses up
+/// to three refreshes less: one is the frame's own, and the frame before may have waited two for its flip.
 fn score_real(name: &str, row: &str) -> Hitches {
     let recording = recording(name);
     let (account, mut hitches) = (
@@ -64,9 +65,15 @@ fn score_real(name: &str, row: &str) -> Hitches {
             Vec::from_iter(hitches.extract_if(.., |it| after_ns.contains(&it.report.present_ns)));
         let is_found = near.iter().any(|hitch| {
             let lost_ns = u64::from(hitch.report.missed_vsyncs) * PERIOD_NS;
-            let root = hitch.root_cause.as_ref().map(|root| root.kind);
+            let root = hitch.root_cause.as_ref();
+            let held_ns = root
+                .and_then(|root| root.ms)
+                .map_or(lost_ns, |ms| (ms * 1e6) as u64);
+            let root = root.map(|root| root.kind);
             hitch.culprit() == Some(account.about.pid)
-                && lost_ns.abs_diff(end_ns - start_ns) <= 2 * PERIOD_NS
+                && held_ns.abs_diff(end_ns - start_ns) <= PERIOD_NS
+                && (lost_ns.saturating_sub(PERIOD_NS)..lost_ns + 3 * PERIOD_NS)
+                    .contains(&(end_ns - start_ns))
                 && [Some(stall.kind), Some(RootKind::Unknown)].contains(&root)
         });
         match (is_found, near.first()) {

@@ -3,7 +3,10 @@
 use frametrace_tests::truth::Truth;
 use serde_json::Value;
 
-use super::assert_near;
+use super::{Recording, assert_near};
+
+/// A window's first and last frames get no verdict, and so have no time on screen.
+const EDGE_FRAMES: usize = 10;
 
 /// The rate of the slowest one in so many of the frames at these times.
 fn low_fps(times_ns: &[u64], one_in: usize) -> Option<f64> {
@@ -14,23 +17,13 @@ fn low_fps(times_ns: &[u64], one_in: usize) -> Option<f64> {
         .then(|| 1e9 * slowest.len() as f64 / slowest.iter().sum::<u64>() as f64)
 }
 
-/// For a workload that never rests. Returns its process in the JSON report.
+/// Each field is the rate of one in so many of the frames. Returns the workload's process.
 #[track_caller]
-pub fn assert_rates(report: &Value, truth: &Truth) -> Value {
+fn assert_fields(report: &str, pid: u32, times_ns: &[u64], fields: &[(&str, usize)]) -> Value {
+    let report: Value = serde_json::from_str(report).unwrap();
     let mut processes = report["processes"].as_array().unwrap().iter();
-    let process = processes.find(|it| it["pid"] == truth.pid).unwrap();
-    let posts_ns: Vec<u64> = truth.frames.iter().map(|it| it.post_ns).collect();
-    let shown = truth.frames.iter().filter_map(|it| it.shown);
-    let presents_ns: Vec<u64> = shown.map(|it| it.present_ns).collect();
-    let figures = [
-        ("rendered_fps", &posts_ns, 1),
-        ("low_1_percent_fps", &posts_ns, 100),
-        ("low_0_1_percent_fps", &posts_ns, 1000),
-        ("shown_low_1_percent_fps", &presents_ns, 100),
-        ("shown_low_0_1_percent_fps", &presents_ns, 1000),
-    ];
-    // Without feedback, the log has no present times.
-    for (field, times_ns, one_in) in figures.into_iter().filter(|it| !it.1.is_empty()) {
+    let process = processes.find(|it| it["pid"] == pid).unwrap();
+    for &(field, one_in) in fields {
         let (found, logged) = (process[field].as_f64(), low_fps(times_ns, one_in));
         println!("{} {field}: {found:?}, logged {logged:?}", process["name"]);
         assert_eq!(found.is_some(), logged.is_some(), "{field}");
@@ -40,4 +33,36 @@ pub fn assert_rates(report: &Value, truth: &Truth) -> Value {
         }
     }
     process.clone()
+}
+
+/// For a workload that never rests. Returns its process in the JSON report.
+#[track_caller]
+pub fn assert_rates(recording: &Recording, truth: &Truth) -> Value {
+    let shown = truth.frames.iter().filter_map(|it| it.shown);
+    let presents_ns: Vec<u64> = shown.map(|it| it.present_ns).collect();
+    // Without feedback, the log has no present times.
+    if !presents_ns.is_empty() {
+        let middle = &presents_ns[EDGE_FRAMES..presents_ns.len() - EDGE_FRAMES];
+        let start_ns = recording.report(&[]).start_ns.unwrap();
+        let just_after = |time_ns: u64| format!("{}ms", (time_ns - start_ns) / 1_000_000 + 2);
+        let (from, to) = (just_after(middle[0]), just_after(middle[middle.len() - 1]));
+        let report = recording.text(&["--format", "json", "--from", &from, "--to", &to]);
+        let fields = [
+            ("shown_low_1_percent_fps", 100),
+            ("shown_low_0_1_percent_fps", 1000),
+        ];
+        assert_fields(&report, truth.pid, middle, &fields);
+    }
+    let posts_ns: Vec<u64> = truth.frames.iter().map(|it| it.post_ns).collect();
+    let fields = [
+        ("rendered_fps", 1),
+        ("low_1_percent_fps", 100),
+        ("low_0_1_percent_fps", 1000),
+    ];
+    assert_fields(
+        &recording.text(&["--format", "json"]),
+        truth.pid,
+        &posts_ns,
+        &fields,
+    )
 }

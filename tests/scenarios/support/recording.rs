@@ -18,11 +18,9 @@ pub struct FrameLine {
     pub display: String,
     pub pid: Option<u32>,
     pub sequence: Option<u64>,
-    pub start_ns: Option<u64>,
     pub post_ns: Option<u64>,
     pub present_ns: Option<u64>,
     pub link: Option<Link>,
-    pub phases_ns: Option<BTreeMap<String, u64>>,
 }
 
 pub struct Recording {

@@ -6,7 +6,7 @@ use xtask::lab::Kernel;
 use super::compositors::Compositor::{KWin, Mutter, Sway, Weston};
 use super::compositors::{Desktop, recording};
 use crate::support::score::{Expectation, pair, process, same_present};
-use crate::support::{assert_says, test_each, test_once};
+use crate::support::{assert_says, test_each};
 
 pub const SCRIPT: &str = r#"
 plan='frames=20 faults=4:spin,sleep frames=10'
@@ -143,30 +143,31 @@ fn a_hostile_client_costs_only_its_own_figures(desktop: Desktop) {
     expectation.compare(&hitches).assert_found(10, 100);
 }
 
-test_once!(
+test_each!(
+    [kwin = (KWin, Kernel::Newest)]:
     late_dma_buf_fences_name_their_owner,
     a_clients_gpu_jobs_and_their_rival_are_named,
-    identity_survives_pid_reuse_and_short_lives,
 );
+test_each!([mutter = (Mutter, Kernel::Newest)]: identity_survives_pid_reuse_and_short_lives);
 
-fn late_dma_buf_fences_name_their_owner() {
-    let recording = recording((KWin, Kernel::Newest), "fences");
+fn late_dma_buf_fences_name_their_owner(desktop: Desktop) {
+    let recording = recording(desktop, "fences");
     let [fenced, beside] = ["fenced", "beside"].map(|name| recording.truth(name));
     let expectation = Expectation::faults(&[&fenced]).allowing_lateness_of(&[&fenced, &beside]);
     let comparison = expectation.score("KWin: late dma-buf fences", &recording);
     comparison.assert_found(27, 99);
 }
 
-fn a_clients_gpu_jobs_and_their_rival_are_named() {
-    let recording = recording((KWin, Kernel::Newest), "ring");
+fn a_clients_gpu_jobs_and_their_rival_are_named(desktop: Desktop) {
+    let recording = recording(desktop, "ring");
     let [queued, beside] = ["queued", "beside"].map(|name| recording.truth(name));
     let expectation = Expectation::faults(&[&queued]).allowing_lateness_of(&[&queued, &beside]);
     let scenario = "KWin: long GPU jobs, and another process's ahead in the queue";
     expectation.score(scenario, &recording).assert_found(10, 99);
 }
 
-fn identity_survives_pid_reuse_and_short_lives() {
-    let recording = recording((Mutter, Kernel::Newest), "identity");
+fn identity_survives_pid_reuse_and_short_lives(desktop: Desktop) {
+    let recording = recording(desktop, "identity");
     let report = recording.report(&[]);
     for name in ["earlier", "later"] {
         let truth = recording.truth(name);

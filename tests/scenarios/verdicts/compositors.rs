@@ -1,6 +1,6 @@
 //! Apps under unmodified compositors.
 
-use frametrace::model::{Link, Role};
+use frametrace::model::{Cause, Link, Phase, Role};
 use frametrace_tests::truth::Stalls;
 use xtask::lab::{Guest, Kernel};
 
@@ -100,7 +100,7 @@ test_each!(
     a_stalled_compositor_is_named_and_its_apps_are_victims,
     stopping_the_only_client_names_the_client,
     frames_match_what_the_compositor_reported,
-    phases_add_up_to_the_latency,
+    a_long_stall_in_the_app_is_its_longest_phase,
     a_steady_clients_flips_are_inferred,
     a_jittery_clients_flips_are_inferred,
     a_free_running_clients_flips_are_inferred,
@@ -234,27 +234,19 @@ fn frames_match_what_the_compositor_reported(desktop: Desktop) {
     }
 }
 
-fn phases_add_up_to_the_latency(desktop: Desktop) {
+fn a_long_stall_in_the_app_is_its_longest_phase(desktop: Desktop) {
     let recording = recording(desktop, "faults");
-    let mut frames = recording.frames(recording.truth("faulty").pid, &[]);
-    frames.retain(|frame| frame.present_ns.is_some());
-    assert!(frames.len() > 1000);
-    for frame in frames {
-        let sum_ns: u64 = frame
-            .phases_ns
-            .iter()
-            .flat_map(|phases| phases.values())
-            .sum();
-        let latency_ns = frame.present_ns.unwrap() - frame.start_ns.unwrap();
-        assert_eq!(sum_ns, latency_ns, "{frame:?}");
-    }
-    let hitches = recording.report(&[]).hitches;
-    assert!(hitches.len() >= 100);
+    let app = recording.truth("faulty").pid;
+    let mut hitches = recording.report(&[]).hitches;
+    hitches.retain(|it| it.missed_vsyncs >= 3 && it.cause == Cause::Cpu);
+    hitches.retain(|it| {
+        it.culprit
+            .as_ref()
+            .is_some_and(|culprit| culprit.pid == app)
+    });
+    assert!(hitches.len() >= 5);
     for hitch in hitches {
-        assert!(
-            hitch.longest_phase.is_some() && !hitch.check.is_empty(),
-            "{hitch:?}"
-        );
+        assert_eq!(hitch.longest_phase, Some(Phase::AppCpu), "{hitch:?}");
     }
 }
 

@@ -20,8 +20,7 @@ test_each!(
 fn rates_and_lows_are_those_of_the_workloads_log(desktop: Desktop) {
     let figures = |capture, workload| {
         let recording = recording(desktop, capture);
-        let report = serde_json::from_str(&recording.text(&["--format", "json"])).unwrap();
-        assert_rates(&report, &recording.truth(workload))
+        assert_rates(&recording, &recording.truth(workload))
     };
     let faulty = figures("faults", "faulty");
     assert!(faulty["low_0_1_percent_fps"].is_number());

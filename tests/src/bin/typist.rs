@@ -1,19 +1,13 @@
 //! Plugs in a keyboard and a mouse, and prints what it then does with them.
 
-#[path = "hand/uinput.rs"]
-mod uinput;
-
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use evdev::{KeyCode, KeyEvent, RelativeAxisCode as Rel, RelativeAxisEvent};
 use frametrace_tests::clock::{now_ns, sleep_until};
-use uinput::{Device, EV_KEY, EV_REL, Layout};
-
-const BTN_LEFT: u16 = 0x110;
-const REL_X: u16 = 0;
-const REL_Y: u16 = 1;
+use frametrace_tests::uinput::Layout;
 
 #[derive(Parser)]
 struct Args {
@@ -32,22 +26,24 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let every_key: Vec<u16> = (1..128).collect();
-    let mut keyboard = Device::plug_in(&Layout {
+    let every_key: Vec<KeyCode> = (1..128).map(KeyCode).collect();
+    let mut keyboard = Layout {
         name: "Lab keyboard",
         keys: &every_key,
         ..Layout::default()
-    })?;
-    let mut mouse = Device::plug_in(&Layout {
+    }
+    .plug_in()?;
+    let mut mouse = Layout {
         name: "Lab mouse",
-        keys: &[BTN_LEFT],
-        relative_axes: &[REL_X, REL_Y],
+        keys: &[KeyCode::BTN_LEFT],
+        relative_axes: &[Rel::REL_X, Rel::REL_Y],
         ..Layout::default()
-    })?;
+    }
+    .plug_in()?;
     sleep(Duration::from_millis(1500));
     let mut press = |key, state| {
         sleep(Duration::from_millis(20));
-        keyboard.report(&[(EV_KEY, key, state)])
+        keyboard.emit(&[*KeyEvent::new(KeyCode(key), state)])
     };
     for &key in &args.keys {
         press(key, 1)?;
@@ -62,7 +58,10 @@ fn main() -> Result<()> {
     let start_ns = now_ns();
     for index in 0..args.motions {
         sleep_until(start_ns + index * 125_000);
-        mouse.report(&[(EV_REL, REL_X, if index % 2 == 0 { 1 } else { -1 })])?;
+        mouse.emit(&[*RelativeAxisEvent::new(
+            Rel::REL_X,
+            if index % 2 == 0 { 1 } else { -1 },
+        )])?;
     }
     println!("{start_ns}");
     Ok(())

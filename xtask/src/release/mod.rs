@@ -16,11 +16,24 @@ use sha2::{Digest, Sha256};
 use crate::host;
 
 /// `cargo test` holds these to what the binary really does.
-const SNAPSHOTS: [&str; 4] = [
-    "frametrace-user/tests/views/snapshots/flags.txt",
-    "frametrace-user/tests/views/snapshots/fields.txt",
-    "frametrace-user/tests/snapshots/config-keys.txt",
-    "tests/scenarios/agent/metric-names.txt",
+/// Each of a release's lists, and the snapshot that has today's.
+const SNAPSHOTS: [(&str, &str); 4] = [
+    (
+        "flags.txt",
+        "frametrace-user/tests/views/snapshots/views__interface__flags.snap",
+    ),
+    (
+        "fields.txt",
+        "frametrace-user/tests/views/snapshots/views__interface__fields.snap",
+    ),
+    (
+        "config-keys.txt",
+        "frametrace-user/src/agent/snapshots/frametrace__agent__config__tests__keys.snap",
+    ),
+    (
+        "metric-names.txt",
+        "tests/scenarios/agent/snapshots/host__agent__metrics__names.snap",
+    ),
 ];
 const SEPARATOR: &str = " | ";
 
@@ -81,12 +94,15 @@ fn read(path: &Path) -> Result<String> {
 
 fn lists() -> Result<Vec<(&'static str, Promises)>> {
     let mut lists = vec![("api.txt", api::today()?)];
-    for path in SNAPSHOTS {
-        let text = read(&host::workspace().join(path))?;
+    for (list, path) in SNAPSHOTS {
+        let snapshot = read(&host::workspace().join(path))?;
+        let (_, text) = snapshot
+            .split_once("\n---\n")
+            .with_context(|| format!("{path} has no header"))?;
         // Each of a metric's labels is a promise of its own.
         let text = text.replace(" {}", "").replace('}', "");
         let text = text.replace(" {", SEPARATOR).replace(',', SEPARATOR);
-        lists.push((path.rsplit('/').next().unwrap_or(path), parse(&text)));
+        lists.push((list, parse(&text)));
     }
     Ok(lists)
 }

@@ -95,7 +95,7 @@ impl Reporter {
         let (args, mut views) = (self.args, self.views);
         self.engine.finish(&mut |finding| views.observe(finding));
         if let Some(complaint) = views.aggregator.missing_mark() {
-            anyhow::bail!(complaint);
+            anyhow::bail!("{complaint}");
         }
         let mut report = views.aggregator.full_report();
         let processes_only = !args.selection.process.is_empty();

@@ -10,12 +10,14 @@ use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table, TableS
 
 use super::feed::Status;
 use super::graph;
+use crate::export::prose::figure;
 use crate::export::throughput::{bottleneck_name, mode_name};
 use crate::export::{printable, words};
 use crate::model::Role;
 use crate::stats::recent::{Recent, Stream, StreamId};
+use crate::stats::report::HitchReport;
+use crate::stats::seconds;
 use crate::stats::throughput::{LOWS_ONE_IN, low_fps};
-use crate::stats::{figure, seconds};
 
 const MOST_ALERTS: usize = 3;
 const NAME_WIDTH: u16 = 18;
@@ -255,7 +257,9 @@ fn alerts(recent: &Recent) -> Vec<Line<'static>> {
 }
 
 fn draw_hitches(frame: &mut Frame, area: Rect, recent: &Recent) {
-    let lines = recent.hitches.iter().map(|hitch| {
+    let lines = recent.hitches.iter().map(|(hitch, explanation)| {
+        let hitch =
+            HitchReport::new(hitch, recent.start_ns, None).worded(hitch, &explanation.into());
         Line::from_iter([
             format!("{:>10}", format!("+{:.3} s", hitch.at_seconds)).dim(),
             format!("{:>3} missed  ", hitch.missed_vsyncs).red(),

@@ -6,8 +6,9 @@ use super::root::Finding;
 use super::{Case, Delay, composition, conduct, root};
 use crate::engine::facts::records::Work;
 use crate::engine::pace::gap::{Conduct, Waiter};
+use crate::engine::pace::mark::Hand;
 use crate::engine::path::clocks::Spent;
-use crate::engine::path::{Hand, Segment, Step, walk};
+use crate::engine::path::{Segment, Step, walk};
 use crate::engine::tuning::{CLOCK_NOISE_NS, DECISIVE, REPAINT_JITTER, SLACK};
 use crate::model::{Cause, Role};
 

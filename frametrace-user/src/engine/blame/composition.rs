@@ -2,7 +2,7 @@
 
 use super::{Case, Delay};
 use crate::engine::facts::records::{Post, Work};
-use crate::engine::path::Hand;
+use crate::engine::pace::mark::Hand;
 use crate::engine::tuning::{REPAINT_JITTER, REPAINT_WAIT, SLACK};
 use crate::model::Role;
 

@@ -5,9 +5,10 @@ use super::app::{App, Occupation};
 use super::root::{self, Finding};
 use crate::engine::facts::journals::Journals;
 use crate::engine::pace::gap::Conduct;
+use crate::engine::pace::mark::Hand;
 use crate::engine::path::clocks::Spent;
 use crate::engine::path::walk::{self, Piece};
-use crate::engine::path::{Hand, Path, Segment, Step};
+use crate::engine::path::{Path, Segment, Step};
 use crate::engine::tuning::{DECISIVE, PIPELINE_FRAMES, QUEUE_DEPTH};
 use crate::model::Role;
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Case, root};
 use crate::engine::facts::journals::{Hindrance, Journal};
+use crate::engine::pace::mark::Hand;
 use crate::engine::path::walk::{Piece, State};
-use crate::engine::path::{Hand, Segment, Step};
+use crate::engine::path::{Segment, Step};
 use crate::engine::tuning::TICK_NS;
 use crate::entry::detail::hindrance::Kind;
 use crate::model::{Activity, Explanation, RootCause, RootKind};
@@ -34,9 +35,19 @@ pub fn display_lock<'a>(
     (waited_ns > total_ns / 2).then_some(longest.0)
 }
 
+/// What hindered the last thread of `pieces`, if that explains why they grew by `growth_ns`.
+pub fn root_cause(journal: &Journal, pieces: &[&Piece], growth_ns: i64) -> Option<RootCause> {
+    let interrupt = interrupts(journal, pieces, growth_ns)?;
+    Some(RootCause {
+        kind: RootKind::Interrupt,
+        irq: (interrupt.kind == Kind::HardInterrupt).then_some(interrupt.source),
+        ..RootCause::default()
+    })
+}
+
 /// One from the busiest source, if interrupts on the CPU that the last thread of `pieces` had or
 /// wanted account for most of `growth_ns`.
-pub fn interrupts<'a>(
+fn interrupts<'a>(
     journal: &'a Journal,
     pieces: &[&Piece],
     growth_ns: i64,

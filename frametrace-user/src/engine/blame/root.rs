@@ -9,7 +9,7 @@ use crate::engine::facts::records::unsigned_ns;
 use crate::engine::path::Segment;
 use crate::engine::path::clocks::Spent;
 use crate::engine::path::walk::{Hop, Piece, State};
-use crate::entry::detail::{Sleep, hindrance};
+use crate::entry::detail::Sleep;
 use crate::model::{Activity, Actor, Cause, ChainLink, Explanation, RootCause, RootKind};
 
 /// A thread that ran for a frame's time, and for a third as long as it was queued, would have been
@@ -82,9 +82,8 @@ pub fn find(app: &App, pieces: &[Piece], usual: Spent, period_ns: i64) -> Option
     if let Some((depth, held)) = locked_out {
         (root.kind, cause) = (RootKind::Driver, Cause::Blocked);
         end_at_holder(app.journal, &mut chain, depth, held);
-    } else if let Some(interrupt) = hindrances::interrupts(app.journal, &own, growth_ns) {
-        root.kind = RootKind::Interrupt;
-        root.irq = (interrupt.kind == hindrance::Kind::HardInterrupt).then_some(interrupt.source);
+    } else if let Some(hindered) = hindrances::root_cause(app.journal, &own, growth_ns) {
+        root = hindered;
     } else if root.kind == RootKind::Hog {
         let hog;
         (root.kind, hog) = rival(app.journal, &own);

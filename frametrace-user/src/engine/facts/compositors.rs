@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
-
 use super::records::{ThreadClock, Work};
+use crate::bounded::BoundedMap;
 use crate::event::Task;
 
 const MAX_COMPOSITORS: usize = 64;
@@ -152,22 +151,13 @@ impl Compositor {
 
 #[derive(Default)]
 pub struct Compositors {
-    by_pid: FxHashMap<u32, Compositor>,
+    by_pid: BoundedMap<u32, Compositor, MAX_COMPOSITORS>,
 }
 
 impl Compositors {
     pub fn saw_serving(&mut self, time_ns: i64, task: &Task) {
-        if self.by_pid.len() >= MAX_COMPOSITORS && !self.by_pid.contains_key(&task.pid) {
-            // Those that never commit to KMS are proxies or nested, and the first to go.
-            self.by_pid
-                .retain(|_, compositor| compositor.compositions_ns[0] != 0);
-            if self.by_pid.len() >= MAX_COMPOSITORS {
-                self.by_pid.clear();
-            }
-        }
         self.by_pid
-            .entry(task.pid)
-            .or_default()
+            .get_or_default(task.pid)
             .remember(ThreadClock::read(time_ns, task));
     }
 
@@ -180,7 +170,7 @@ impl Compositors {
     }
 
     pub fn get(&self, pid: u32) -> Option<&Compositor> {
-        self.by_pid.get(&pid)
+        self.by_pid.peek(&pid)
     }
 
     pub fn get_mut(&mut self, pid: u32) -> Option<&mut Compositor> {

@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
-
 use super::processes::Processes;
 use super::records::{LastFence, ThreadClock, Work, known_ns};
 use super::rings::Rings;
+use crate::bounded::BoundedMap;
 use crate::entry::detail::{PointSubmitted, Rendering};
 use crate::event::{GpuJob, PendingFence};
 use crate::model::GpuWork;
@@ -28,8 +27,7 @@ struct Awaited {
 
 #[derive(Default)]
 pub struct Fences {
-    awaited: FxHashMap<u64, Awaited>,
-    awaited_order: VecDeque<u64>,
+    awaited: BoundedMap<u64, Awaited, MAX_AWAITED>,
     recent_signals: VecDeque<(u64, i64)>,
     /// The fences of frames that await their commit, by thread and time.
     renderings: VecDeque<((u32, i64), Vec<u64>)>,
@@ -51,11 +49,6 @@ impl Fences {
                 known.source.is_guess &= is_guess;
                 continue;
             }
-            if self.awaited_order.len() >= MAX_AWAITED
-                && let Some(oldest) = self.awaited_order.pop_front()
-            {
-                self.awaited.remove(&oldest);
-            }
             let raced = self
                 .recent_signals
                 .iter()
@@ -71,7 +64,6 @@ impl Fences {
                 parts: Vec::new(),
             };
             self.awaited.insert(pending.fence, awaited);
-            self.awaited_order.push_back(pending.fence);
         }
         fences.iter().map(|pending| pending.fence).collect()
     }
@@ -131,7 +123,7 @@ impl Fences {
     }
 
     fn with_parts(&self, fences: &[u64]) -> impl Iterator<Item = &Awaited> {
-        let known = |fence: &u64| self.awaited.get(fence);
+        let known = |fence: &u64| self.awaited.peek(fence);
         fences.iter().filter_map(known).flat_map(move |awaited| {
             std::iter::once(awaited).chain(awaited.parts.iter().filter_map(known))
         })

@@ -29,8 +29,7 @@ use self::processes::Processes;
 use self::records::{Presentation, known_ns, signed_ns, unsigned_ns};
 use self::unread::Unread;
 use self::x11::X11;
-use super::link::Linker;
-use super::tuning::{FEEDBACK_NS, SETTLE_NS};
+use super::tuning::SETTLE_NS;
 use crate::event::{self, Attach, Kind, ThreadState, Trouble};
 use crate::model::{FenceWork, Finding};
 
@@ -39,17 +38,17 @@ const MAX_UNSETTLED: usize = 4096;
 
 #[derive(Default)]
 pub struct Facts {
-    ignore_feedback: bool,
+    pub(super) ignore_feedback: bool,
     processes: Processes,
-    fences: Fences,
-    compositors: Compositors,
-    clients: Clients,
+    pub(super) fences: Fences,
+    pub(super) compositors: Compositors,
+    pub(super) clients: Clients,
     kms: Kms,
     unread: Unread,
-    x11: X11,
+    pub(super) x11: X11,
     reads_doubted_until_ns: Option<i64>,
     warned_of_skips: bool,
-    unsettled: VecDeque<Presentation>,
+    pub(super) unsettled: VecDeque<Presentation>,
 }
 
 impl Facts {
@@ -217,79 +216,6 @@ impl Facts {
         self.unsettled
             .front()
             .map_or(now_ns - SETTLE_NS, |flip| flip.completed_ns)
-    }
-
-    /// The oldest flip, once nothing more will be learnt of it.
-    pub fn next_settled(&mut self, now_ns: i64) -> Option<Presentation> {
-        let first_flip_ns = self.unsettled.front().map(|flip| flip.completed_ns);
-        if let Some(refresh) = self
-            .x11
-            .next_refresh(now_ns, first_flip_ns, &mut self.clients)
-        {
-            return Some(refresh);
-        }
-        let flip = self.unsettled.front()?;
-        let age_ns = if self.is_overfull() {
-            i64::MAX
-        } else {
-            now_ns - flip.completed_ns
-        };
-        if age_ns < SETTLE_NS.max(flip.period_ns().unwrap_or(0).min(SETTLE_NS) * 3) {
-            return None;
-        }
-        let mut later = self.unsettled.iter().skip(1);
-        let next = later.find(|next| next.display.id == flip.display.id);
-        let next_commit = next.and_then(|next| next.commit.as_deref());
-        let next_clock = next_commit.and_then(|next| next.work.clock);
-        let linker = flip.commit.as_ref().and_then(|commit| {
-            let compositor_pid = commit.work.process.as_ref()?.pid;
-            let compositor = self.compositors.get(compositor_pid)?;
-            let (fences, ignore_feedback) = (&self.fences, self.ignore_feedback);
-            Some(Linker {
-                flip,
-                commit,
-                next_commit,
-                compositor_pid,
-                compositor,
-                compositors: &self.compositors,
-                fences,
-                ignore_feedback,
-                is_nested: false,
-            })
-        });
-        let answers_request = linker
-            .as_ref()
-            .is_some_and(|it| it.answers_request(&self.clients));
-        let surfaces = match linker {
-            Some(linker) if age_ns < FEEDBACK_NS && linker.awaits_feedback(&self.clients) => {
-                return None;
-            }
-            Some(linker) => linker.link(&mut self.clients),
-            None => Vec::new(),
-        };
-        let mut flip = Presentation {
-            surfaces,
-            answers_request,
-            ..self.unsettled.pop_front()?
-        };
-        if let Some(commit) = &mut flip.commit {
-            commit.next_clock = next_clock;
-        }
-        if let Some(commit) = &mut flip.commit
-            && let Some(compositor) = commit
-                .work
-                .process
-                .as_ref()
-                .and_then(|process| self.compositors.get(process.pid))
-        {
-            if !commit.is_threaded {
-                commit.latch_ns =
-                    compositor.composition_start_ns(commit.composed_ns, commit.main_clock);
-            }
-            commit.main_clocks_around = compositor.clocks_around(commit.accepted_ns);
-        }
-        self.x11.link(&mut flip, &mut self.clients);
-        Some(flip)
     }
 
     fn refresh_xorg(&mut self, time_ns: i64, vblank: &event::Vblank) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use frametrace_ebpf::sync::RING_BITS;
 
 use super::records::{Job, known_ns, unsigned_ns};
+use crate::bounded::BoundedMap;
 use crate::event::GpuJob;
 use crate::model::{GpuWork, Process};
 
@@ -34,7 +35,7 @@ struct Ring {
 
 #[derive(Default)]
 pub struct Rings {
-    rings: BTreeMap<u32, Ring>,
+    rings: BoundedMap<u32, Ring, MAX_RINGS>,
     /// The jobs of each device's unshared rings, as if it had one engine. xe and panthor make a ring
     /// for every queue of every process.
     devices: BTreeMap<u8, Runs>,
@@ -49,8 +50,7 @@ impl Rings {
         process: Option<Arc<Process>>,
         is_awaited: bool,
     ) -> (GpuWork, Job) {
-        self.make_room_for(job.ring);
-        let ring = self.rings.entry(job.ring).or_default();
+        let ring = self.rings.get_or_default(job.ring);
         if job.pid != ring.pids[0] && job.pid != 0 {
             ring.is_shared |= job.pid == ring.pids[1];
             ring.pids = [job.pid, ring.pids[0]];
@@ -84,15 +84,6 @@ impl Rings {
             end_ns: unsigned_ns(end_ns),
         };
         (work, wait)
-    }
-
-    fn make_room_for(&mut self, ring: u32) {
-        if self.rings.len() >= MAX_RINGS
-            && !self.rings.contains_key(&ring)
-            && let Some((&idlest, _)) = self.rings.iter().min_by_key(|(_, it)| it.runs.free_ns())
-        {
-            self.rings.remove(&idlest);
-        }
     }
 }
 

@@ -3,15 +3,16 @@
 pub mod cadence;
 pub mod gap;
 pub mod latch;
+pub mod mark;
 mod recurrence;
 pub mod waking;
 
 use std::collections::VecDeque;
 
 use self::cadence::{Beat, Due, Outcome, Setting, Tracker};
+use self::mark::Mark;
 use self::recurrence::Interruptions;
 use super::facts::records::unsigned_ns;
-use super::path::Mark;
 use super::tuning::{
     LOOKAHEAD_NS, NEW_RATE_LOOKAHEAD_NS, PIPELINE_FRAMES, RECURRENCE_LOOKAHEAD_NS, WAKING_FRAMES,
 };

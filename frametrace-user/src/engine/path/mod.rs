@@ -7,6 +7,7 @@ pub mod walk;
 
 use self::clocks::Spent;
 use super::facts::records::{KmsCommit, Post, Presentation, SurfaceFrame, ThreadClock, Work};
+use super::pace::mark::{Hand, Mark};
 use super::tuning::{DECISIVE, PROMPT_START_NS, REPAINT_JITTER};
 use crate::model::Role;
 
@@ -41,63 +42,6 @@ pub struct Segment {
 impl Segment {
     pub fn duration_ns(self) -> i64 {
         self.to_ns - self.from_ns
-    }
-}
-
-/// What the next frame needs to know of the one before.
-#[derive(Clone, Copy)]
-pub struct Mark {
-    pub epoch: u64,
-    pub sequence: Option<u64>,
-    pub present_ns: i64,
-    pub completed_ns: i64,
-    pub post_ns: Option<i64>,
-    pub latch_ns: Option<i64>,
-    /// By [`Hand`].
-    clocks: [Option<ThreadClock>; 5],
-}
-
-/// The threads through which a frame passes.
-#[derive(Clone, Copy)]
-pub enum Hand {
-    Poster,
-    /// The one that composes, up to the end of composition.
-    Composer,
-    Committer,
-    /// The one that serves clients, up to the commit: a queued frame may wait for it too.
-    Server,
-    /// The one with which a nested compositor posts.
-    Carrier,
-}
-
-impl Hand {
-    const ALL: [Hand; 5] = [
-        Hand::Poster,
-        Hand::Composer,
-        Hand::Committer,
-        Hand::Server,
-        Hand::Carrier,
-    ];
-}
-
-impl Mark {
-    pub fn new(flip: &Presentation, work: Option<&Work>, surface: Option<&SurfaceFrame>) -> Self {
-        let commit = flip.commit.as_deref();
-        Self {
-            epoch: flip.epoch,
-            sequence: flip.sequence.or(flip.grid_point.map(|it| it.number)),
-            present_ns: flip.present_ns,
-            completed_ns: flip.completed_ns,
-            post_ns: work.map(|work| work.post_ns),
-            latch_ns: commit.map(|commit| commit.latch_ns),
-            clocks: [
-                work.and_then(|work| work.clock),
-                commit.and_then(|commit| commit.main_clock),
-                commit.and_then(|commit| commit.work.clock),
-                commit.and_then(|commit| commit.main_clocks_around[0]),
-                surface.and_then(|surface| surface.carrier.as_ref()?.work.clock),
-            ],
-        }
     }
 }
 

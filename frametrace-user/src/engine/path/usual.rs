@@ -1,7 +1,8 @@
 //! What the paths of a producer's punctual frames look like.
 
 use super::clocks::Spent;
-use super::{Hand, Path, Step};
+use super::{Path, Step};
+use crate::engine::pace::mark::Hand;
 use crate::engine::recent::Recent;
 
 /// An offset is a time less the frame's present time, so that higher is later.

@@ -1,53 +1,61 @@
 //! The ranking of root causes, and the flame graph of the time that they cost.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
-use super::markup::{Text, write_list};
+use askama::Template;
+
+use super::body::List;
 use crate::export::{profile, words};
 use crate::model::RootKind;
 use crate::stats::FullReport;
+use crate::stats::report::RankedCause;
 
 const CAUSES_AT_FIRST: usize = 4;
 const MOST_CAUSES: usize = 100;
 /// A box of the flame graph with less of the time is left out.
 const LEAST_SHARE: f64 = 0.002;
 
-fn has_root_causes(report: &FullReport) -> bool {
-    let mut causes = report.root_causes.iter();
-    causes.any(|cause| cause.kind != RootKind::Unknown)
+/// A link to its hitches.
+#[derive(Template)]
+#[template(path = "cause.html")]
+pub(super) struct CauseRow<'a> {
+    cause: &'a RankedCause,
+    /// From 1.
+    place: usize,
+    /// Of the dearest cause's time.
+    percent: f64,
+    hitches: String,
 }
 
-/// Each row is a link to its hitches.
-pub(super) fn write_ranking(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
-    if !has_root_causes(report) {
-        return Ok(());
-    }
+pub(super) struct FlameGraph {
+    pub rows: usize,
+    pub boxes: Vec<Flame>,
+}
+
+pub(super) struct Flame {
+    pub name: String,
+    pub depth: usize,
+    /// These two are shares of the whole width.
+    pub start: f64,
+    pub share: f64,
+    pub lost_ms: f64,
+}
+
+/// Empty if no root cause is known.
+pub(super) fn ranking(report: &FullReport) -> List<CauseRow<'_>> {
     let causes = &report.root_causes;
-    let rows = causes.iter().enumerate().map(|(index, cause)| {
-        let place = index + 1;
-        let share = 100.0 * cause.lost_ms / causes[0].lost_ms.max(f64::MIN_POSITIVE);
-        format!(
-            "<b>{:.0} ms</b> <span class=\"share\"><i style=\"width:{share:.1}%\"></i></span> \
-             <span class=\"muted\">{}</span> <a href=\"#root={place}\">{}</a>",
-            cause.lost_ms,
-            words::count(cause.hitches, "hitch", "hitches"),
-            Text(&cause.summary),
-        )
+    let is_any_known = causes.iter().any(|cause| cause.kind != RootKind::Unknown);
+    let causes = if is_any_known { &causes[..] } else { &[] };
+    let rows = causes.iter().enumerate().map(|(index, cause)| CauseRow {
+        cause,
+        place: index + 1,
+        percent: 100.0 * cause.lost_ms / causes[0].lost_ms.max(f64::MIN_POSITIVE),
+        hitches: words::count(cause.hitches, "hitch", "hitches"),
     });
-    writeln!(out, "<section class=\"panel\" id=\"ranking\">")?;
-    writeln!(
-        out,
-        "<h2>Root causes <small>by the time on screen that they cost</small></h2>"
-    )?;
-    write_list(rows, (CAUSES_AT_FIRST, MOST_CAUSES), out)?;
-    writeln!(out, "</section>")
+    List::new(rows, CAUSES_AT_FIRST, MOST_CAUSES)
 }
 
-pub(super) fn write_flame_graph(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
-    if !has_root_causes(report) {
-        return Ok(());
-    }
+pub(super) fn flame_graph(report: &FullReport) -> FlameGraph {
     let profile = profile::of(report);
     // Stacks come sorted, so those that share their outer frames lie side by side.
     let (mut boxes, mut total_ms) = (BTreeMap::<&[String], (f64, f64)>::new(), 0.0);
@@ -60,21 +68,18 @@ pub(super) fn write_flame_graph(report: &FullReport, out: &mut dyn Write) -> io:
     }
     boxes.retain(|_, (_, lost_ms)| *lost_ms > total_ms * LEAST_SHARE);
     let rows = 1 + boxes.keys().map(|stack| stack.len()).max().unwrap_or(0);
-    let hint = "process, thread and stack of each root cause; click to zoom";
-    writeln!(
-        out,
-        "<section class=\"panel\"><h2>Hitch time <small>{hint}</small></h2>"
-    )?;
-    writeln!(out, "<div id=\"flames\" style=\"--rows:{rows}\">")?;
-    for (stack, (start_ms, lost_ms)) in boxes {
-        let name = Text(stack.last().map_or("all hitches", String::as_str));
-        let (depth, start, share) = (stack.len(), start_ms / total_ms, lost_ms / total_ms);
-        writeln!(
-            out,
-            "<button type=\"button\" style=\"--depth:{depth};--start:{start:.6};--share:{share:.6}\" \
-             title=\"{name}: {lost_ms:.0} ms, {:.1}%\">{name}</button>",
-            100.0 * share
-        )?;
+    let boxes = boxes.into_iter().map(|(stack, (start_ms, lost_ms))| Flame {
+        name: stack
+            .last()
+            .map_or("all hitches", String::as_str)
+            .to_owned(),
+        depth: stack.len(),
+        start: start_ms / total_ms,
+        share: lost_ms / total_ms,
+        lost_ms,
+    });
+    FlameGraph {
+        rows,
+        boxes: boxes.collect(),
     }
-    writeln!(out, "</div></section>")
 }

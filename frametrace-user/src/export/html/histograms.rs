@@ -2,9 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
-use super::markup::Text;
 use super::tracks::{Track, Tracks};
 use crate::export::words;
 use crate::model::{Frame, FrameKind};
@@ -51,11 +49,32 @@ impl Histograms {
     }
 }
 
-struct Bar {
-    axis_label: String,
+pub(super) struct TrackHistograms {
+    pub titles: (String, String),
+    /// Each with its caption.
+    pub charts: [(&'static str, Vec<Bar>); 3],
+}
+
+pub(super) struct Bar {
+    pub axis_label: String,
     range: String,
     frames: u64,
-    is_bad: bool,
+    pub is_bad: bool,
+}
+
+impl Bar {
+    pub fn title(&self) -> String {
+        format!(
+            "{}: {}",
+            self.range,
+            words::count(self.frames, "frame", "frames")
+        )
+    }
+
+    pub fn height_percent(&self, bars: &[Bar]) -> f64 {
+        let most = bars.iter().map(|bar| bar.frames).max().unwrap_or(1);
+        100.0 * (self.frames as f64).ln_1p() / (most as f64).ln_1p()
+    }
 }
 
 fn missed_bars(counts: &Counts) -> Vec<Bar> {
@@ -118,50 +137,23 @@ fn time_bars(counts: &Counts) -> Vec<Bar> {
     bars.collect()
 }
 
-fn write_bars(caption: &str, bars: &[Bar], out: &mut dyn Write) -> io::Result<()> {
-    write!(out, "<figure><figcaption>{caption}</figcaption>")?;
-    let Some(most) = bars.iter().map(|bar| bar.frames).max() else {
-        return writeln!(out, "<p class=\"muted\">not observed</p></figure>");
-    };
-    write!(out, "<ol class=\"bars\">")?;
-    for bar in bars {
-        let height = 100.0 * (bar.frames as f64).ln_1p() / (most as f64).ln_1p();
-        let class = if bar.is_bad { " class=\"bad\"" } else { "" };
-        let frames = words::count(bar.frames, "frame", "frames");
-        write!(
-            out,
-            "<li title=\"{}: {frames}\"><i{class} style=\"height:{height:.0}%\"></i><span>{}</span></li>",
-            bar.range, bar.axis_label
-        )?;
-    }
-    writeln!(out, "</ol></figure>")
-}
-
-pub(super) fn write(tracks: &Tracks, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn of(tracks: &Tracks) -> Vec<TrackHistograms> {
     let mut shown: Vec<&Track> = tracks.all.iter().collect();
     shown.retain(|track| track.is_whole && track.histograms.frames >= LEAST_FRAMES);
     shown.sort_by_key(|track| {
         let counts = (track.histograms.janky_frames, track.histograms.frames);
         (track.kind == FrameKind::Surface, Reverse(counts))
     });
-    if shown.is_empty() {
-        return Ok(());
-    }
-    writeln!(
-        out,
-        "<section class=\"panel\"><h2>Histograms <small>frames, on a log scale</small></h2>"
-    )?;
-    for track in shown.iter().take(MOST_TRACKS_SHOWN) {
-        let ((title, subtitle), histograms) = (track.titles(), &track.histograms);
-        let (title, subtitle) = (Text(&title), Text(&subtitle));
-        writeln!(
-            out,
-            "<div class=\"histograms\"><h3>{title} <small>{subtitle}</small></h3>"
-        )?;
-        write_bars("Missed vsyncs", &missed_bars(&histograms.missed), out)?;
-        write_bars("Frame time, ms", &time_bars(&histograms.frame_times), out)?;
-        write_bars("Deadline margin, ms", &time_bars(&histograms.margins), out)?;
-        writeln!(out, "</div>")?;
-    }
-    writeln!(out, "</section>")
+    let shown = shown
+        .iter()
+        .take(MOST_TRACKS_SHOWN)
+        .map(|track| TrackHistograms {
+            titles: track.titles(),
+            charts: [
+                ("Missed vsyncs", missed_bars(&track.histograms.missed)),
+                ("Frame time, ms", time_bars(&track.histograms.frame_times)),
+                ("Deadline margin, ms", time_bars(&track.histograms.margins)),
+            ],
+        });
+    shown.collect()
 }

@@ -1,10 +1,8 @@
 //! The moments and stretches that a user marked.
 
-use std::io::{self, Write};
-
 use serde_json::{Value, json};
 
-use super::markup::{Text, write_list};
+use super::body::{List, TimeLink};
 use super::microseconds;
 use crate::export::{printable, words};
 use crate::stats::FullReport;
@@ -31,29 +29,22 @@ pub(super) fn describe(report: &FullReport) -> Vec<Value> {
     report.marks.iter().map(describe).collect()
 }
 
-fn row(mark: &MarkReport) -> String {
+fn row(mark: &MarkReport) -> TimeLink {
     let at = mark.at_seconds;
     let around = (
         (at - SECONDS_AROUND_MOMENT).max(0.0),
         at + SECONDS_AROUND_MOMENT,
     );
-    let (from, to) = end_seconds(mark).map_or(around, |end| (at, end));
-    format!(
-        "<b>+{at:.3} s</b> <a href=\"#from={from:.3}&amp;to={to:.3}\">{}</a> <span>{}</span>",
-        Text(&mark.name),
-        words::stretch(mark).unwrap_or_default()
-    )
+    let (from_seconds, to_seconds) = end_seconds(mark).map_or(around, |end| (at, end));
+    TimeLink {
+        lead: format!("+{at:.3} s"),
+        from_seconds,
+        to_seconds,
+        link: mark.name.clone(),
+        remark: words::stretch(mark).unwrap_or_default(),
+    }
 }
 
-pub(super) fn write(report: &FullReport, out: &mut dyn Write) -> io::Result<()> {
-    if report.marks.is_empty() {
-        return Ok(());
-    }
-    writeln!(out, "<section class=\"panel\" id=\"marks\"><h2>Marks</h2>")?;
-    write_list(
-        report.marks.iter().map(row),
-        (MARKS_AT_FIRST, MOST_MARKS),
-        out,
-    )?;
-    writeln!(out, "</section>")
+pub(super) fn list(report: &FullReport) -> List<TimeLink> {
+    List::new(report.marks.iter().map(row), MARKS_AT_FIRST, MOST_MARKS)
 }

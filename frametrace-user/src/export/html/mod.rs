@@ -1,12 +1,12 @@
 //! `--format html`: one offline page. Frames are streamed into it as data for its scripts; all
-//! else is plain markup, written at the end.
+//! else comes from `templates/`, at the end.
 
 mod assets;
+mod body;
 mod causes;
 mod histograms;
 mod hitches;
 mod marks;
-mod markup;
 mod pauses;
 mod subject;
 mod summary;
@@ -15,8 +15,10 @@ mod tracks;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use askama::Template;
+use body::Body;
+pub(crate) use body::Escaper;
 use hitches::Hitches;
-use markup::Text;
 use serde_json::json;
 use tracks::Tracks;
 
@@ -59,7 +61,7 @@ impl Html {
         if std::mem::replace(&mut self.has_begun, true) {
             return Ok(());
         }
-        out.write_all(include_bytes!("head.html"))?;
+        out.write_all(include_bytes!("templates/head.html"))?;
         assets::write_styles(out)?;
         write!(out, "<script type=\"application/json\" id=\"frames\">[")
     }
@@ -200,23 +202,23 @@ impl Exporter for Html {
         self.begin(out)?;
         writeln!(out, "]</script>")?;
         self.write_data(report, out)?;
-        let title = subject::title(self.trace.as_deref(), report);
-        writeln!(out, "<title>{} · frametrace</title>", Text(&title))?;
-        writeln!(out, "</head>\n<body>\n<main>")?;
-        summary::write_headline(report, &title, out)?;
-        causes::write_ranking(report, out)?;
-        summary::write_callouts(report, &self.selection, self.omitted_frames, out)?;
-        summary::write_displays(report, out)?;
-        pauses::write(report, out)?;
-        marks::write(report, out)?;
-        if self.frames > 0 {
-            out.write_all(include_bytes!("explorer.html"))?;
-        }
-        causes::write_flame_graph(report, out)?;
-        summary::write_processes(report, out)?;
-        histograms::write(&self.tracks, out)?;
-        summary::write_footer(report, out)?;
-        writeln!(out, "</main>")?;
+        let body = Body {
+            report,
+            title: subject::title(self.trace.as_deref(), report),
+            headline: summary::headline(report),
+            causes: causes::ranking(report),
+            callouts: summary::callouts(report, &self.selection, self.omitted_frames),
+            displays: summary::displays(report),
+            pauses: pauses::list(report),
+            marks: marks::list(report),
+            has_frames: self.frames > 0,
+            flames: causes::flame_graph(report),
+            tables: summary::tables(report),
+            process_remarks: summary::process_remarks(report),
+            histograms: histograms::of(&self.tracks),
+        };
+        body.write_into(out)?;
+        writeln!(out)?;
         if self.frames > 0 {
             assets::write_scripts(out)?;
         }

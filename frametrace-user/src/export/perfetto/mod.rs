@@ -154,7 +154,7 @@ impl Perfetto {
         if !self.selection.has_hitch(hitch) {
             return Ok(());
         }
-        let described = HitchReport::new(hitch, &explanation, 0, None);
+        let described = HitchReport::new(hitch, 0, None).worded(hitch, &explanation);
         let missed = words::count(hitch.missed_vsyncs.into(), "missed vsync", "missed vsyncs");
         let mark = Mark {
             owner: Some(display_owner(&hitch.display)),

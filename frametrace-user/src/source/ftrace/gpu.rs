@@ -4,9 +4,9 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
+use super::Table;
 use super::backlog::Backlog;
 use super::gaps::Ends;
-use super::table::Table;
 use super::tracepoint::{FenceLine, FenceName, GpuPoint, JobName, Ring};
 use crate::event::{Fence, GpuJob, Kind};
 
@@ -229,7 +229,7 @@ impl Gpu {
         match name {
             JobName::Fence(fence) => self.by_fence.insert(fence, work),
             JobName::Address(address) => self.by_address.insert(address, work),
-        }
+        };
     }
 
     fn signal(&mut self, fence: &FenceLine, time_ns: u64, cpu: u32, backlog: &mut Backlog) {

@@ -17,7 +17,6 @@ mod remark;
 mod sched;
 mod skipped;
 mod systrace;
-mod table;
 mod tasks;
 mod text;
 mod threads;
@@ -65,3 +64,6 @@ impl<R: Read> Reader<R> {
         Ok(false)
     }
 }
+
+/// For fences, jobs and threads, of which a trace seldom tells the end.
+type Table<K, V> = crate::bounded::BoundedMap<K, V, 16_384>;

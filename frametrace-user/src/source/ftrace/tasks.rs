@@ -1,8 +1,8 @@
 //! Names the processes that submit work.
 
+use super::Table;
 use super::backlog::Backlog;
 use super::layout::Task;
-use super::table::Table;
 use crate::event::{Kind, Process};
 
 /// The kernel keeps 15 bytes of a task's name; some tools add to that.
@@ -49,12 +49,12 @@ impl Tasks {
     }
 
     pub fn listed_process(&self, tid: u32) -> Option<u32> {
-        self.listed_threads.get(&tid).copied()
+        self.listed_threads.peek(&tid).copied()
     }
 
     /// `None` if only its other threads have been seen.
     pub fn own_name(&self, pid: u32) -> Option<&[u8]> {
-        let entry = self.processes.get(&pid)?;
+        let entry = self.processes.peek(&pid)?;
         (entry.naming >= Naming::Own).then_some(&entry.name)
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use super::Table;
 use super::layout::{Record, Task};
 use super::listeners::{Listeners, MAX_WINDOW_NS};
 use super::sched::{Named, SchedPoint};
-use super::table::Table;
 use super::tasks::Tasks;
 use crate::entry::Entry;
 use crate::entry::detail::{self, Kind, Sleep};
@@ -139,14 +139,14 @@ impl Threads {
     }
 
     pub fn task(&self, tid: u32) -> Option<Task<'_>> {
-        let thread = self.by_tid.get(&tid)?;
+        let thread = self.by_tid.peek(&tid)?;
         Some(Task::new(&thread.name, tid, thread.pid))
     }
 
     fn describe(&self, tid: u32, tasks: &Tasks) -> Option<detail::Thread> {
-        let thread = self.by_tid.get(&tid)?;
+        let thread = self.by_tid.peek(&tid)?;
         let pid = thread.pid.or(tasks.listed_process(tid)).unwrap_or(tid);
-        let main_name = self.by_tid.get(&pid).map(|main| &main.name[..]);
+        let main_name = self.by_tid.peek(&pid).map(|main| &main.name[..]);
         let process = tasks.own_name(pid).or(main_name).unwrap_or(&thread.name);
         Some(detail::Thread {
             tid,
@@ -172,7 +172,7 @@ impl Threads {
         let tids: BTreeSet<u32> = lines.iter().map(|it| it.0.tid).chain(wakers).collect();
         // Without the waits that still go on, those threads would seem to be running.
         lines.extend(tids.into_iter().filter_map(|tid| {
-            let thread = self.by_tid.get(&tid)?;
+            let thread = self.by_tid.peek(&tid)?;
             Some(thread.absence?.line(tid, thread.cpu, window.until_ns))
         }));
         let mut entries = Vec::new();

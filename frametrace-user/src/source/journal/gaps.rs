@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
-
 use super::Window;
+use crate::bounded::BoundedMap;
 use crate::entry::detail::{self, Detail};
 use crate::event::{Attach, Event, Kind};
 
@@ -15,7 +14,6 @@ const LEAD_IN_FRAMES: u64 = 4;
 /// Frames further apart are no animation, and only the end of a gap after them matters.
 const ANIMATION_GAP_NS: u64 = 300 * MILLISECOND_NS;
 const MAX_WINDOW_NS: u64 = 3500 * MILLISECOND_NS;
-/// Past this many producers, all are forgotten.
 const MAX_PRODUCERS: usize = 1024;
 const MAX_DISPLAYS: usize = 64;
 /// The threads that have lately served clients or committed.
@@ -46,7 +44,7 @@ struct Display {
 
 #[derive(Default)]
 pub struct Gaps {
-    producers: FxHashMap<Producer, Pace>,
+    producers: BoundedMap<Producer, Pace, MAX_PRODUCERS>,
     displays: Vec<(u32, Display)>,
     servers: Vec<u32>,
     windows: Vec<Window>,
@@ -126,18 +124,15 @@ impl Gaps {
     /// The thread that last posted for each surface and display.
     pub fn posters(&self) -> BTreeSet<u32> {
         self.producers
-            .values()
-            .filter_map(|pace| pace.tid)
+            .iter()
+            .filter_map(|(_, pace)| pace.tid)
             .collect()
     }
 
     /// With no `tid`, the gap is for other producers to account for.
     fn post(&mut self, producer: Producer, time_ns: u64, tid: Option<u32>) {
-        if self.producers.len() >= MAX_PRODUCERS {
-            self.producers.clear();
-        }
         let period_ns = self.shortest_period_ns();
-        let pace = self.producers.entry(producer).or_default();
+        let pace = self.producers.get_or_default(producer);
         pace.tid = tid.or(pace.tid);
         let previous_ns = std::mem::replace(&mut pace.post_ns, time_ns);
         if previous_ns == 0 {

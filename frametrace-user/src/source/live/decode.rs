@@ -6,6 +6,7 @@ use zerocopy::FromBytes;
 
 use super::unsubmitted::Unsubmitted;
 use super::{cgroup, programs};
+use crate::bounded::BoundedMap;
 use crate::entry::{Entry, detail};
 use crate::event::{self, Kind, ThreadState, Trouble};
 
@@ -24,7 +25,7 @@ const OWN_SCANOUT_POSITION: [&str; 2] = ["i915", "xe"];
 #[derive(Default)]
 pub struct Decoder {
     /// The probes describe these again and again; only changes are passed on.
-    processes: FxHashMap<u32, Described>,
+    processes: BoundedMap<u32, Described, MAX_KNOWN_PROCESSES>,
     displays: FxHashMap<u32, event::Display>,
     unsubmitted: Unsubmitted,
     /// The first and last step of a suspend, until they are taken.
@@ -215,16 +216,13 @@ impl Decoder {
     }
 
     pub fn name_of(&self, pid: u32) -> Option<&str> {
-        Some(&self.processes.get(&pid)?.name)
+        Some(&self.processes.peek(&pid)?.name)
     }
 
     fn process_if_changed(&mut self, by_probes: event::Process) -> Option<Box<event::Process>> {
         let known = self.processes.get(&by_probes.pid);
         if known.is_some_and(|known| known.by_probes == by_probes) {
             return None;
-        }
-        if self.processes.len() >= MAX_KNOWN_PROCESSES {
-            self.processes.clear();
         }
         let mut process = Box::new(by_probes.clone());
         programs::rename(process.pid, &mut process.name);

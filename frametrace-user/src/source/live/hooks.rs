@@ -224,14 +224,10 @@ pub const THREADS: Group = Group {
     ],
 };
 
-pub const INTERRUPTS: Group = Group {
-    shows: "interrupts and ticks, so time in interrupts counts as a thread's own",
+pub const TICKS: Group = Group {
+    shows: "ticks, so no stacks, and time in soft interrupts counts as a thread's own",
     need: Some(Need::Core),
-    hooks: &[
-        resting("interrupt_handled", &["irq_handler_exit"]),
-        resting("interrupt_entered", &["irq_handler_entry"]),
-        hook(Entry, "tick", &["update_process_times"]),
-    ],
+    hooks: &[hook(Entry, "tick", &["update_process_times"])],
 };
 
 pub const DISPLAY_LOCKS: Group = Group {
@@ -242,6 +238,16 @@ pub const DISPLAY_LOCKS: Group = Group {
         resting("lock_contended", &["contention_begin"]),
     ],
 };
+
+/// The hindrances that need nothing but the journal.
+pub const HINDRANCES: &[Group] = &[Group {
+    shows: "interrupt handlers, so their time counts as a thread's own",
+    need: Some(Need::Core),
+    hooks: &[
+        resting("interrupt_handled", &["irq_handler_exit"]),
+        resting("interrupt_entered", &["irq_handler_entry"]),
+    ],
+}];
 
 pub const STACKS: Group = Group {
     shows: "stacks, so no functions",
@@ -261,7 +267,7 @@ pub const INPUT: Group = Group {
 
 /// The functions that are hooked with fentry where the kernel has it, or stand for an iterator.
 pub fn entry_targets() -> Vec<&'static str> {
-    let hooks = [CLIENTS, INPUT, INTERRUPTS, STACKS]
+    let hooks = [CLIENTS, INPUT, TICKS, STACKS]
         .into_iter()
         .flat_map(|group| group.hooks);
     let entries = hooks.filter(|hook| matches!(hook.mechanism, Entry | Mechanism::Iterator));

@@ -163,12 +163,10 @@ impl Journal {
     }
 
     fn decode(&self, line: &raw::Line) -> Line {
-        let hindrance = match line.kind {
-            line_kind::SOFT_INTERRUPT => Some(hindrance::Kind::SoftInterrupt),
-            line_kind::HARD_INTERRUPT => Some(hindrance::Kind::HardInterrupt),
-            line_kind::DISPLAY_LOCK => Some(hindrance::Kind::DisplayLock),
-            _ => None,
-        };
+        let number = i32::from(line.kind) - i32::from(line_kind::HINDRANCES);
+        let hindrance = hindrance::Kind::try_from(number)
+            .ok()
+            .filter(|_| number > 0);
         // What the probes knew of a thread before they rested may be out of date.
         let logged_ns = line.end_ns.saturating_sub(self.start_ns);
         let is_whole = line.span_ns <= logged_ns && line.kind != line_kind::WAIT_OF_UNKNOWN_START;

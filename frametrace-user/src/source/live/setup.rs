@@ -153,7 +153,10 @@ impl Setup {
             self.layout.journal.lacks_for_locks().map(btf_lacks),
             &hooks::DISPLAY_LOCKS,
         );
-        let has_ticks = self.add(&hooks::INTERRUPTS);
+        for group in hooks::HINDRANCES {
+            self.add(group);
+        }
+        let has_ticks = self.add(&hooks::TICKS);
         let lacks = self.layout.lacks_for_stacks().map(btf_lacks);
         self.has_stacks = wants_stacks && has_ticks && self.add_unless(lacks, &hooks::STACKS);
         Ok(())

@@ -3,11 +3,10 @@
 //! Each chunk restates those that it depends on, so it can be read without the chunks before it.
 
 use prost::Message;
-use rustc_hash::FxHashMap;
 
+use crate::bounded::BoundedMap;
 use crate::event::{Event, Kind, at};
 
-/// Beyond this, the half that has gone unused for the longest is forgotten.
 const MAX_PARTICULARS: usize = 4096;
 const MAX_GENERALS: usize = 66;
 const MAX_STATEMENT_BYTES: usize = 2048;
@@ -53,7 +52,7 @@ pub struct Context {
     /// Restated in every chunk, in the order of their subjects.
     generals: Vec<(Subject, Vec<u8>)>,
     /// Restated in the chunks that mention them.
-    particulars: FxHashMap<Subject, Particular>,
+    particulars: BoundedMap<Subject, Particular, MAX_PARTICULARS>,
     chunk: u64,
 }
 
@@ -138,14 +137,6 @@ impl Context {
     }
 
     fn state_particular(&mut self, subject: Subject, statement: Vec<u8>) -> bool {
-        if self.particulars.len() >= MAX_PARTICULARS {
-            let particulars = self.particulars.iter();
-            let mut by_use: Vec<_> = particulars.map(|(key, it)| (it.chunk, *key)).collect();
-            by_use.sort_unstable();
-            for (_, stale) in &by_use[..MAX_PARTICULARS / 2] {
-                self.particulars.remove(stale);
-            }
-        }
         let known = self.particulars.get(&subject);
         let is_new = known.is_none_or(|known| known.statement != statement);
         let chunk = self.chunk;

@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{Mode, OFlags};
 
 use super::live::{Binary, NO_SYMBOL, TOO_MANY_SYMBOLS};
+use crate::bounded::BoundedMap;
 use crate::entry::Entry;
 use crate::entry::detail::{self, StackFrame, StackSample};
 use crate::event::{self, Kind, Warning};
@@ -46,7 +47,7 @@ pub struct Symbols {
     folders: Folders,
     servers: Option<Servers>,
     builds: FxHashMap<Vec<u8>, Build>,
-    open_files: FxHashMap<PathBuf, Binary>,
+    open_files: BoundedMap<PathBuf, Binary, MAX_OPEN_FILES>,
     /// Warnings to pass on, and all that there have been.
     complaints: Vec<String>,
     said: FxHashSet<String>,
@@ -65,7 +66,7 @@ impl Symbols {
                 .then(Servers::from_environment)
                 .transpose()?,
             builds: FxHashMap::default(),
-            open_files: FxHashMap::default(),
+            open_files: BoundedMap::default(),
             complaints: Vec::new(),
             said: FxHashSet::default(),
         }))
@@ -137,9 +138,6 @@ impl Symbols {
     fn function_in(&mut self, files: &[PathBuf], frame: &StackFrame) -> Option<String> {
         files.iter().find_map(|path| {
             if !self.open_files.contains_key(path) {
-                if self.open_files.len() >= MAX_OPEN_FILES {
-                    self.open_files.clear();
-                }
                 let binary = open_build(path, &frame.build_id).ok()?;
                 self.open_files.insert(path.clone(), binary);
             }

@@ -1,29 +1,43 @@
 //! Holds a report to a budget. Every display and process must keep each limit by itself.
 
 use super::metric::{LEAST_FRAMES, Reading, Subject, Unit};
-use super::{Budget, BudgetCheck, BudgetReport, Limit, Outcome};
-use crate::stats::report::{FrameFigures, FullReport, HitchReport, Report, Sight};
+use super::{Budget, Limit, Outcome};
+use crate::stats::report::{
+    FrameFigures, FullReport, HitchReport, ProcessReport, Sight, StallReport,
+};
 use crate::stats::{percent, rounded};
 
-impl Budget {
-    /// The same as [`Budget::judge_full`], but blind to pauses.
-    pub fn judge(&self, report: &Report, processes_only: bool) -> BudgetReport {
-        self.judge_full(&report.clone().into(), processes_only)
-    }
+/// How one limit fared.
+pub(crate) struct Check<'a> {
+    pub limit: &'a Limit,
+    /// The display or process that came off worst, and its figure.
+    pub worst: Option<(String, f64)>,
+    pub outcome: Outcome,
+    pub reason: Reason<'a>,
+}
 
-    /// With `processes_only`, the displays' own figures are not judged.
-    pub fn judge_full(&self, report: &FullReport, processes_only: bool) -> BudgetReport {
+pub(crate) enum Reason<'a> {
+    /// The worst figure, or that there is none.
+    Figure,
+    Hanging(&'a StallReport),
+    Unmatched(&'a str),
+    LostEvents,
+    PartlyFollowed(&'a ProcessReport),
+    /// These two name a display or a process.
+    Pauses(String),
+    Unseen(String),
+}
+
+impl Budget {
+    pub(crate) fn checks<'a>(
+        &'a self,
+        report: &'a FullReport,
+        processes_only: bool,
+    ) -> impl Iterator<Item = Check<'a>> {
         let subjects = subjects(report, processes_only);
-        let checks = self
-            .limits
+        self.limits
             .iter()
-            .map(|limit| limit.check(report, &subjects));
-        let checks: Vec<BudgetCheck> = checks.collect();
-        let worst = checks.iter().map(|check| check.outcome).max();
-        BudgetReport {
-            outcome: worst.unwrap_or(Outcome::Met),
-            checks,
-        }
+            .map(move |limit| limit.check(report, &subjects))
     }
 }
 
@@ -105,7 +119,7 @@ impl Limit {
         (samples >= self.metric.least_samples).then_some(value)
     }
 
-    fn check(&self, report: &FullReport, subjects: &[Subject]) -> BudgetCheck {
+    fn check<'a>(&'a self, report: &'a FullReport, subjects: &[Subject]) -> Check<'a> {
         let badness = |value: f64| {
             if self.metric.is_minimum {
                 -value
@@ -115,39 +129,21 @@ impl Limit {
         };
         let values = subjects.iter().filter_map(|it| Some((it, self.value(it)?)));
         let worst = values.max_by(|left, right| badness(left.1).total_cmp(&badness(right.1)));
-        let unit = match self.unit {
-            Unit::Plain => "",
-            Unit::Percent => "%",
-            Unit::PerMinute => "/min",
-            Unit::Milliseconds => " ms",
-        };
-        let figure = worst.map(|(subject, value)| format!("{value}{unit} for {}", subject.name));
-        let hanging = report.stalls.iter().find(|stall| stall.end_ns.is_none());
-        let (outcome, summary) = match (worst, figure, hanging) {
-            (Some((_, value)), Some(figure), _) if !self.allows(value) => {
-                (Outcome::Exceeded, figure)
-            }
+        let (outcome, reason) = match (worst, hanging(report)) {
+            (Some((_, value)), _) if !self.allows(value) => (Outcome::Exceeded, Reason::Figure),
             // A screen that never moves again has no late frame to count.
-            (_, _, Some(stall)) if self.metric.is_about_jank => {
-                let summary = format!("on {}, {}", stall.display, stall.summary());
-                (Outcome::Exceeded, summary)
-            }
-            (_, figure, _) => match (self.doubt(report, subjects), figure) {
+            (_, Some(reason)) if self.metric.is_about_jank => (Outcome::Exceeded, reason),
+            _ => match (self.doubt(report, subjects), worst) {
                 (Some(doubt), _) => (Outcome::Unknown, doubt),
-                (None, Some(figure)) => (Outcome::Met, format!("at worst {figure}")),
-                (None, None) => {
-                    let needed = self.metric.least_samples;
-                    let summary = format!("nothing has the {needed} samples that it takes");
-                    (Outcome::Unknown, summary)
-                }
+                (None, Some(_)) => (Outcome::Met, Reason::Figure),
+                (None, None) => (Outcome::Unknown, Reason::Figure),
             },
         };
-        BudgetCheck {
-            limit: self.text.clone(),
+        Check {
+            limit: self,
+            worst: worst.map(|(subject, value)| (subject.name.clone(), value)),
             outcome,
-            subject: worst.map(|(subject, _)| subject.name.clone()),
-            value: worst.map(|(_, value)| value),
-            summary,
+            reason,
         }
     }
 
@@ -167,29 +163,7 @@ impl Limit {
     }
 
     /// Why good figures would not be an all-clear.
-    fn doubt(&self, report: &FullReport, subjects: &[Subject]) -> Option<String> {
-        if let Some(complaint) = report.unmatched.first() {
-            return Some(complaint.clone());
-        }
-        if report.has_lost_much() {
-            return Some(format!("events were lost for {:.1} s", report.lost_seconds));
-        }
-        if let Some(process) = report.partly_followed().next() {
-            return Some(format!(
-                "many messages of {} were not followed",
-                process.label()
-            ));
-        }
-        if let Some(stall) = report.stalls.iter().find(|stall| stall.end_ns.is_none()) {
-            return Some(format!("on {}, {}", stall.display, stall.summary()));
-        }
-        if let Some(paused) = subjects.iter().find(|it| self.pauses_could_break(it)) {
-            return Some(format!(
-                "the pauses of {} would break it if they were stalls; add --pauses-idle if they \
-                 were rests",
-                paused.name
-            ));
-        }
+    fn doubt<'a>(&self, report: &'a FullReport, subjects: &[Subject]) -> Option<Reason<'a>> {
         let is_blind = |subject: &&Subject| {
             subject
                 .figures
@@ -201,6 +175,20 @@ impl Limit {
             .iter()
             .find(is_blind)
             .filter(|_| self.metric.is_about_jank);
-        blind.map(|subject| format!("cannot see this for {}", subject.name))
+        let paused = subjects.iter().find(|it| self.pauses_could_break(it));
+        let doubts = [
+            report.unmatched.first().map(|text| Reason::Unmatched(text)),
+            report.has_lost_much().then_some(Reason::LostEvents),
+            report.partly_followed().next().map(Reason::PartlyFollowed),
+            hanging(report),
+            paused.map(|subject| Reason::Pauses(subject.name.clone())),
+            blind.map(|subject| Reason::Unseen(subject.name.clone())),
+        ];
+        doubts.into_iter().flatten().next()
     }
+}
+
+fn hanging(report: &FullReport) -> Option<Reason<'_>> {
+    let stall = report.stalls.iter().find(|stall| stall.end_ns.is_none());
+    stall.map(Reason::Hanging)
 }

@@ -6,7 +6,7 @@ use crate::stats::report::{FrameFigures, ProcessReport, Throughput};
 use crate::stats::throughput::LOWS_ONE_IN;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     Plain,
     Percent,
     /// Of active time, less that of missed vsyncs.
@@ -15,7 +15,7 @@ pub(super) enum Unit {
 }
 
 /// A display or a process, as a budget sees it.
-pub(super) struct Subject<'a> {
+pub(crate) struct Subject<'a> {
     pub name: String,
     pub figures: &'a FrameFigures,
     pub process: Option<&'a ProcessReport>,
@@ -26,7 +26,7 @@ pub(super) struct Subject<'a> {
     pub if_stalls: Option<&'a IfStalls>,
 }
 
-pub(super) enum Reading {
+pub(crate) enum Reading {
     /// So many, out of so many.
     Count(u64, u64),
     /// A figure, and the samples behind it.
@@ -34,7 +34,7 @@ pub(super) enum Reading {
 }
 
 #[derive(Debug)]
-pub(super) struct Metric {
+pub(crate) struct Metric {
     pub name: &'static str,
     pub example: &'static str,
     pub units: &'static [Unit],
@@ -46,7 +46,7 @@ pub(super) struct Metric {
 }
 
 /// Half a second of animation.
-pub(super) const LEAST_FRAMES: u64 = 30;
+pub(crate) const LEAST_FRAMES: u64 = 30;
 const LEAST_INPUTS: u64 = 10;
 
 type Read = fn(&Subject) -> Option<Reading>;
@@ -101,7 +101,7 @@ fn of_judged(count: Option<u64>, subject: &Subject) -> Option<Reading> {
 const SHARE: &[Unit] = &[Unit::Percent, Unit::Plain, Unit::PerMinute];
 const COUNT: &[Unit] = &[Unit::Plain, Unit::PerMinute];
 
-pub(super) static METRICS: [Metric; 22] = [
+pub(crate) static METRICS: [Metric; 22] = [
     jank("janky", "janky<0.5%", SHARE, |it| {
         of_judged(it.figures.janky_frames, it)
     }),

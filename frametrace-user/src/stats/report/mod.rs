@@ -80,21 +80,6 @@ pub struct CoverageReport {
     pub input: Sight,
 }
 
-impl CoverageReport {
-    /// Each family under the name that people read.
-    pub fn families(&self) -> [(&'static str, Sight); 7] {
-        [
-            ("vblanks", self.vblanks),
-            ("flips", self.flips),
-            ("commits", self.commits),
-            ("fences", self.fences),
-            ("Wayland clients", self.clients),
-            ("GPU jobs", self.gpu_scheduler),
-            ("input", self.input),
-        ]
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LossReport {
     pub at_seconds: f64,

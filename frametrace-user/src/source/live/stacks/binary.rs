@@ -11,9 +11,9 @@ use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder};
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSegment};
-use rustc_hash::FxHashMap;
 
 use super::files;
+use crate::bounded::BoundedMap;
 #[cfg(target_arch = "aarch64")]
 pub use framehop::aarch64::{
     CacheAarch64 as Cache, UnwindRegsAarch64 as Registers, UnwinderAarch64 as NativeUnwinder,
@@ -65,7 +65,7 @@ pub struct Binary {
     /// The file that has the most symbols. The reason, if there is none, follows the binary's name.
     symbols: Result<File, &'static str>,
     symbolizer: Symbolizer,
-    names: FxHashMap<u64, Option<String>>,
+    names: BoundedMap<u64, Option<String>, MAX_REMEMBERED_NAMES>,
 }
 
 impl Binary {
@@ -89,7 +89,7 @@ impl Binary {
                 .then_some(file)
                 .ok_or("has over 256 MiB of symbols")?),
             symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
-            names: FxHashMap::default(),
+            names: BoundedMap::default(),
         })
     }
 
@@ -138,7 +138,7 @@ impl Binary {
             unwinder,
             symbols: symbols.or(file).ok_or("has no file").and_then(if_small),
             symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
-            names: FxHashMap::default(),
+            names: BoundedMap::default(),
         })
     }
 
@@ -151,10 +151,7 @@ impl Binary {
     /// The function whose symbol covers the address, never one that is only near it.
     pub fn function(&mut self, address: u64) -> Result<String, &'static str> {
         let file = self.symbols.as_ref().map_err(|reason| *reason)?;
-        if self.names.len() >= MAX_REMEMBERED_NAMES {
-            self.names.clear();
-        }
-        let name = self.names.entry(address).or_insert_with(|| {
+        let name = self.names.get_or_insert_with(address, || {
             let mut elf = Elf::new(files::path_of(file));
             elf.debug_syms = false;
             let found = (self.symbolizer)

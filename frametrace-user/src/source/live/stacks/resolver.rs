@@ -5,13 +5,13 @@ use std::path::Path;
 use framehop::FrameAddress;
 use frametrace_ebpf::stacks::{self, Head, Mapping, PAGE_BYTES, flag};
 use prost::Message;
-use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use zerocopy::FromBytes;
 
 use super::binary::{Binary, Cache, Registers};
 use super::channel::{Channel, Received};
 use super::{files, mappings};
+use crate::bounded::BoundedMap;
 use crate::entry::detail::{StackFrame, StackSample};
 
 const MAX_FRAMES: usize = 48;
@@ -50,7 +50,7 @@ pub fn sample(head: &Head, frames: Vec<StackFrame>, shortfall: String) -> StackS
 #[derive(Default)]
 pub struct Resolver {
     /// By the file's inode, size and version. A reason follows the file's name.
-    binaries: FxHashMap<[u64; 3], Result<Binary, &'static str>>,
+    binaries: BoundedMap<[u64; 3], Result<Binary, &'static str>, MAX_BINARIES>,
     cache: Cache,
 }
 
@@ -108,14 +108,10 @@ impl Resolver {
             offset,
             ..StackFrame::default()
         });
-        if self.binaries.len() >= MAX_BINARIES {
-            self.binaries.clear();
-        }
         let key = [mapping.inode, mapping.file_bytes, mapping.version];
         let binary = self
             .binaries
-            .entry(key)
-            .or_insert_with(|| match mapping.inode {
+            .get_or_insert_with(key, || match mapping.inode {
                 0 => Binary::vdso(),
                 _ => files::open(mapping, path).and_then(Binary::read),
             });

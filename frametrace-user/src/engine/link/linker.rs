@@ -1,15 +1,12 @@
-//! Ties each surface's buffers to the flip that showed them.
-//!
-//! Presentation feedback settles it where there is any. Otherwise a buffer is shown by the first frame
-//! composed after the compositor read it, if its fences had signalled and its callback came.
+//! Finds the buffers that one flip showed.
 
-use super::facts::clients::{Clients, Connection};
-use super::facts::compositors::{Compositor, Compositors};
-use super::facts::fences::Fences;
-use super::facts::records::{KmsCommit, Presentation, SurfaceFrame};
-use super::facts::surface::{Answer, Surface, Waiting};
-use super::facts::x11::is_x11;
-use super::tuning::{
+use crate::engine::facts::clients::{Clients, Connection};
+use crate::engine::facts::compositors::{Compositor, Compositors};
+use crate::engine::facts::fences::Fences;
+use crate::engine::facts::records::{KmsCommit, Presentation, SurfaceFrame};
+use crate::engine::facts::surface::{Answer, Surface, Waiting};
+use crate::engine::facts::x11::is_x11;
+use crate::engine::tuning::{
     COMPOSITIONS_TO_FLUSH, HIDDEN_NS, MOVED_NS, REPAINT_JITTER, SAME_FLIP_NS, SLACK, UNRELATED_NS,
 };
 use crate::model::Link;

@@ -2,43 +2,28 @@
 //!
 //! Prints one line per gesture: its name, then the time in nanoseconds of each of its reports.
 
-mod uinput;
-
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
+use evdev::uinput::VirtualDevice;
+use evdev::{
+    AbsoluteAxisCode as Abs, AbsoluteAxisEvent, InputEvent, KeyCode, KeyEvent, PropType,
+    RelativeAxisCode as Rel, RelativeAxisEvent,
+};
 use frametrace_tests::clock::now_ns;
-use uinput::{Device, EV_ABS, EV_KEY, EV_REL, Layout};
-
-const BTN_LEFT: u16 = 0x110;
-const BTN_RIGHT: u16 = 0x111;
-const BTN_TOOL_FINGER: u16 = 0x145;
-const BTN_TOUCH: u16 = 0x14a;
-const BTN_TOOL_DOUBLETAP: u16 = 0x14d;
-const REL_X: u16 = 0;
-const REL_Y: u16 = 1;
-const REL_WHEEL: u16 = 8;
-const ABS_X: u16 = 0;
-const ABS_Y: u16 = 1;
-const ABS_MT_SLOT: u16 = 0x2f;
-const ABS_MT_POSITION_X: u16 = 0x35;
-const ABS_MT_POSITION_Y: u16 = 0x36;
-const ABS_MT_TRACKING_ID: u16 = 0x39;
-const PROP_POINTER: u16 = 0;
-const PROP_DIRECT: u16 = 1;
-const PROP_BUTTONPAD: u16 = 2;
+use frametrace_tests::uinput::Layout;
 
 /// Both surfaces are 100 mm square.
 const SURFACE_UNITS: i32 = 4000;
 const UNITS_PER_MM: i32 = 40;
-const TOUCH_AXES: [(u16, i32, i32); 6] = [
-    (ABS_X, SURFACE_UNITS, UNITS_PER_MM),
-    (ABS_Y, SURFACE_UNITS, UNITS_PER_MM),
-    (ABS_MT_SLOT, 1, 0),
-    (ABS_MT_POSITION_X, SURFACE_UNITS, UNITS_PER_MM),
-    (ABS_MT_POSITION_Y, SURFACE_UNITS, UNITS_PER_MM),
-    (ABS_MT_TRACKING_ID, 65535, 0),
+const TOUCH_AXES: [(Abs, i32, i32); 6] = [
+    (Abs::ABS_X, SURFACE_UNITS, UNITS_PER_MM),
+    (Abs::ABS_Y, SURFACE_UNITS, UNITS_PER_MM),
+    (Abs::ABS_MT_SLOT, 1, 0),
+    (Abs::ABS_MT_POSITION_X, SURFACE_UNITS, UNITS_PER_MM),
+    (Abs::ABS_MT_POSITION_Y, SURFACE_UNITS, UNITS_PER_MM),
+    (Abs::ABS_MT_TRACKING_ID, 65535, 0),
 ];
 const TOUCH_INTERVAL: Duration = Duration::from_millis(7);
 /// For udev and the compositor to notice a device.
@@ -69,34 +54,39 @@ struct Args {
 }
 
 struct Hand {
-    mouse: Device,
-    touchpad: Device,
-    touchscreen: Device,
+    mouse: VirtualDevice,
+    touchpad: VirtualDevice,
+    touchscreen: VirtualDevice,
 }
 
 fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     let mut hand = Hand {
-        mouse: Device::plug_in(&Layout {
+        mouse: Layout {
             name: "Lab mouse",
-            keys: &[BTN_LEFT, BTN_RIGHT],
-            relative_axes: &[REL_X, REL_Y, REL_WHEEL],
+            keys: &[KeyCode::BTN_LEFT, KeyCode::BTN_RIGHT],
+            relative_axes: &[Rel::REL_X, Rel::REL_Y, Rel::REL_WHEEL],
             ..Layout::default()
-        })?,
+        }
+        .plug_in()?,
         touchpad: plug_in_touchpad()?,
-        touchscreen: Device::plug_in(&Layout {
+        touchscreen: Layout {
             name: "Lab touchscreen",
-            properties: &[PROP_DIRECT],
-            keys: &[BTN_TOUCH],
+            properties: &[PropType::DIRECT],
+            keys: &[KeyCode::BTN_TOUCH],
             absolute_axes: &TOUCH_AXES,
             ..Layout::default()
-        })?,
+        }
+        .plug_in()?,
     };
     sleep(SETTLE);
     // Into the top left corner, wherever the pointer was, and from there into the window.
     for step in [-4000, 200] {
-        let motion = [(EV_REL, REL_X, step), (EV_REL, REL_Y, step)];
-        hand.mouse.report(&motion)?;
+        let motion = [
+            *RelativeAxisEvent::new(Rel::REL_X, step),
+            *RelativeAxisEvent::new(Rel::REL_Y, step),
+        ];
+        hand.mouse.emit(&motion)?;
         sleep(Duration::from_millis(400));
     }
     for gesture in args.gestures {
@@ -108,29 +98,40 @@ fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn plug_in_touchpad() -> anyhow::Result<Device> {
-    Device::plug_in(&Layout {
+fn plug_in_touchpad() -> anyhow::Result<VirtualDevice> {
+    Layout {
         name: "Lab touchpad",
-        properties: &[PROP_POINTER, PROP_BUTTONPAD],
-        keys: &[BTN_LEFT, BTN_TOOL_FINGER, BTN_TOUCH, BTN_TOOL_DOUBLETAP],
+        properties: &[PropType::POINTER, PropType::BUTTONPAD],
+        keys: &[
+            KeyCode::BTN_LEFT,
+            KeyCode::BTN_TOOL_FINGER,
+            KeyCode::BTN_TOUCH,
+            KeyCode::BTN_TOOL_DOUBLETAP,
+        ],
         absolute_axes: &TOUCH_AXES,
         ..Layout::default()
-    })
+    }
+    .plug_in()
 }
 
-type Report = Vec<(u16, u16, i32)>;
+type Report = Vec<InputEvent>;
 
 impl Hand {
     fn perform(&mut self, gesture: Gesture) -> anyhow::Result<Vec<u64>> {
         let steady = |interval: Duration| move |index| interval * index;
         match gesture {
             Gesture::Clicks => {
-                let clicks = vec![vec![(EV_REL, REL_WHEEL, -1)]; 10];
+                let clicks = vec![vec![*RelativeAxisEvent::new(Rel::REL_WHEEL, -1)]; 10];
                 let uneven = |index: u32| Duration::from_millis((index * (50 + 7 * index)).into());
                 play(&mut self.mouse, &clicks, uneven)
             }
             Gesture::Wiggle => {
-                let step = |index: i32| vec![(EV_REL, REL_X, if index < 250 { 1 } else { -1 })];
+                let step = |index: i32| {
+                    vec![*RelativeAxisEvent::new(
+                        Rel::REL_X,
+                        if index < 250 { 1 } else { -1 },
+                    )]
+                };
                 let steps: Vec<Report> = (0..500).map(step).collect();
                 play(&mut self.mouse, &steps, steady(Duration::from_millis(1)))
             }
@@ -168,24 +169,30 @@ fn stroke(fingers: i32, steps: i32, step: i32) -> Vec<Report> {
         let mut events = Report::new();
         for finger in 0..fingers {
             let x = SURFACE_UNITS * 2 / 5 + finger * 15 * UNITS_PER_MM;
-            events.push((EV_ABS, ABS_MT_SLOT, finger));
+            events.push(*AbsoluteAxisEvent::new(Abs::ABS_MT_SLOT, finger));
             if lands || lifts {
-                events.push((EV_ABS, ABS_MT_TRACKING_ID, if lifts { -1 } else { finger }));
+                events.push(*AbsoluteAxisEvent::new(
+                    Abs::ABS_MT_TRACKING_ID,
+                    if lifts { -1 } else { finger },
+                ));
             }
             if !lifts {
                 events.extend([
-                    (EV_ABS, ABS_MT_POSITION_X, x),
-                    (EV_ABS, ABS_MT_POSITION_Y, y),
+                    *AbsoluteAxisEvent::new(Abs::ABS_MT_POSITION_X, x),
+                    *AbsoluteAxisEvent::new(Abs::ABS_MT_POSITION_Y, y),
                 ]);
             }
             if finger == 0 && !lifts {
-                events.extend([(EV_ABS, ABS_X, x), (EV_ABS, ABS_Y, y)]);
+                events.extend([
+                    *AbsoluteAxisEvent::new(Abs::ABS_X, x),
+                    *AbsoluteAxisEvent::new(Abs::ABS_Y, y),
+                ]);
             }
         }
         let down = i32::from(!lifts);
         events.extend([
-            (EV_KEY, BTN_TOUCH, down),
-            (EV_KEY, BTN_TOOL_DOUBLETAP, down),
+            *KeyEvent::new(KeyCode::BTN_TOUCH, down),
+            *KeyEvent::new(KeyCode::BTN_TOOL_DOUBLETAP, down),
         ]);
         events
     };
@@ -194,7 +201,7 @@ fn stroke(fingers: i32, steps: i32, step: i32) -> Vec<Report> {
 
 /// Sends each report at its offset from now, and returns when each was sent.
 fn play(
-    device: &mut Device,
+    device: &mut VirtualDevice,
     reports: &[Report],
     offset: impl Fn(u32) -> Duration,
 ) -> anyhow::Result<Vec<u64>> {
@@ -203,7 +210,7 @@ fn play(
     for (index, report) in (0..).zip(reports) {
         sleep(offset(index).saturating_sub(start.elapsed()));
         times_ns.push(now_ns());
-        device.report(report)?;
+        device.emit(report)?;
     }
     Ok(times_ns)
 }

@@ -1,0 +1,74 @@
+//! What the templates are filled with. They escape every value that is not itself a template.
+
+use std::fmt;
+
+use askama::Template;
+
+use super::causes::{CauseRow, FlameGraph};
+use super::histograms::TrackHistograms;
+use super::summary::{DisplayPanel, Statement};
+use crate::export::process_tables::ProcessTable;
+use crate::export::{printable, words};
+use crate::stats::FullReport;
+
+#[derive(Template)]
+#[template(path = "body.html")]
+pub(super) struct Body<'a> {
+    pub report: &'a FullReport,
+    pub title: String,
+    pub headline: Statement,
+    pub causes: List<CauseRow<'a>>,
+    pub callouts: Vec<Statement>,
+    pub displays: Vec<DisplayPanel>,
+    pub pauses: List<TimeLink>,
+    pub marks: List<TimeLink>,
+    pub has_frames: bool,
+    pub flames: FlameGraph,
+    pub tables: Vec<ProcessTable>,
+    pub process_remarks: Vec<String>,
+    pub histograms: Vec<TrackHistograms>,
+}
+
+/// Shows its first few rows, and folds the others away.
+#[derive(Template)]
+#[template(path = "list.html")]
+pub(super) struct List<Row: Template> {
+    rows: Vec<Row>,
+    at_first: usize,
+    omitted: usize,
+}
+
+impl<Row: Template> List<Row> {
+    pub fn new(rows: impl ExactSizeIterator<Item = Row>, at_first: usize, most: usize) -> Self {
+        Self {
+            omitted: rows.len().saturating_sub(most),
+            rows: rows.take(most).collect(),
+            at_first,
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+}
+
+/// A row that leads to a part of the timeline.
+#[derive(Template)]
+#[template(path = "link.html")]
+pub(super) struct TimeLink {
+    pub lead: String,
+    pub from_seconds: f64,
+    pub to_seconds: f64,
+    pub link: String,
+    pub remark: String,
+}
+
+/// Escapes control characters and bidirectional marks as well as markup.
+#[derive(Clone, Copy)]
+pub(crate) struct Escaper;
+
+impl askama::filters::Escaper for Escaper {
+    fn write_escaped_str<W: fmt::Write>(&self, out: W, text: &str) -> fmt::Result {
+        askama::filters::Html.write_escaped_str(out, &printable(text))
+    }
+}

@@ -1,0 +1,62 @@
+//! Why each limit of a budget was kept or not.
+
+use crate::stats::budget::judge::{Check, Reason};
+use crate::stats::budget::metric::Unit;
+use crate::stats::budget::{Budget, BudgetCheck, BudgetReport, Outcome};
+use crate::stats::{FullReport, Report};
+
+impl Budget {
+    /// The same as [`Budget::judge_full`], but blind to pauses.
+    pub fn judge(&self, report: &Report, processes_only: bool) -> BudgetReport {
+        self.judge_full(&report.clone().into(), processes_only)
+    }
+
+    /// With `processes_only`, the displays' own figures are not judged.
+    pub fn judge_full(&self, report: &FullReport, processes_only: bool) -> BudgetReport {
+        let checks = self
+            .checks(report, processes_only)
+            .map(|check| BudgetCheck {
+                summary: summary(&check, report),
+                limit: check.limit.text.clone(),
+                outcome: check.outcome,
+                value: check.worst.as_ref().map(|worst| worst.1),
+                subject: check.worst.map(|worst| worst.0),
+            });
+        let checks: Vec<BudgetCheck> = checks.collect();
+        let worst = checks.iter().map(|check| check.outcome).max();
+        BudgetReport {
+            outcome: worst.unwrap_or(Outcome::Met),
+            checks,
+        }
+    }
+}
+
+fn summary(check: &Check, report: &Report) -> String {
+    let unit = match check.limit.unit {
+        Unit::Plain => "",
+        Unit::Percent => "%",
+        Unit::PerMinute => "/min",
+        Unit::Milliseconds => " ms",
+    };
+    match &check.reason {
+        Reason::Figure => match (&check.worst, check.outcome) {
+            (Some((name, value)), Outcome::Met) => format!("at worst {value}{unit} for {name}"),
+            (Some((name, value)), _) => format!("{value}{unit} for {name}"),
+            (None, _) => {
+                let needed = check.limit.metric.least_samples;
+                format!("nothing has the {needed} samples that it takes")
+            }
+        },
+        Reason::Hanging(stall) => format!("on {}, {}", stall.display, stall.summary()),
+        Reason::Unmatched(complaint) => (*complaint).to_owned(),
+        Reason::LostEvents => format!("events were lost for {:.1} s", report.lost_seconds),
+        Reason::PartlyFollowed(process) => {
+            format!("many messages of {} were not followed", process.label())
+        }
+        Reason::Pauses(name) => format!(
+            "the pauses of {name} would break it if they were stalls; add --pauses-idle if they \
+             were rests"
+        ),
+        Reason::Unseen(name) => format!("cannot see this for {name}"),
+    }
+}

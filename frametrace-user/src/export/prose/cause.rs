@@ -1,0 +1,219 @@
+//! The words for a root cause and its chain.
+
+use crate::model::{Activity, Actor, ChainLink, Explanation, RootCause, RootKind, interprets};
+use crate::stats::milliseconds;
+use crate::stats::report::{ChainLinkReport, ExplanationReport, RankedCause, RootCauseReport};
+
+/// A sentence names this many callers of the function.
+const MOST_CALLERS: usize = 2;
+
+impl From<&Explanation> for ExplanationReport {
+    fn from(explanation: &Explanation) -> Self {
+        Self {
+            root_cause: (&explanation.root).into(),
+            chain: explanation.chain.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<&RootCause> for RootCauseReport {
+    fn from(root: &RootCause) -> Self {
+        let actor = root.actor.as_ref();
+        let samples = match root.samples {
+            0 => None,
+            1 => Some("1 sample".to_owned()),
+            samples => Some(format!("{samples} samples")),
+        };
+        let cgroup = root.cgroup.as_ref().map(|name| format!("cgroup {name}"));
+        let source = (root.kind == RootKind::Interrupt).then(|| interrupt_source(root.irq));
+        let details = [cgroup, source, samples, root.shortfall.clone()];
+        let details: Vec<String> = details.into_iter().flatten().collect();
+        Self {
+            kind: root.kind,
+            pid: actor.map(|actor| actor.pid),
+            process: actor.map(|actor| actor.process.clone()),
+            tid: actor.and_then(|actor| actor.tid),
+            thread: actor.and_then(|actor| actor.thread.clone()),
+            function: root.function.clone(),
+            stack: root.stack.clone(),
+            detail: (!details.is_empty()).then(|| details.join("; ")),
+            cgroup: root.cgroup.clone(),
+            irq: root.irq,
+            ms: (root.duration_ns > 0).then(|| milliseconds(root.duration_ns as f64)),
+        }
+    }
+}
+
+impl From<&ChainLink> for ChainLinkReport {
+    fn from(link: &ChainLink) -> Self {
+        let Actor {
+            pid,
+            process,
+            tid,
+            thread,
+        } = link.actor.clone();
+        Self {
+            pid,
+            process,
+            tid,
+            thread,
+            state: link.activity,
+            ms: milliseconds(link.duration_ns as f64),
+            start_ns: link.start_ns,
+            end_ns: link.end_ns,
+            stack: link.stack.clone(),
+        }
+    }
+}
+
+impl ExplanationReport {
+    /// What happened, to follow the name of `culprit_pid`; `None` without a chain.
+    pub fn sentence(&self, culprit_pid: Option<u32>) -> Option<String> {
+        let (late, root) = (self.chain.first()?, &self.root_cause);
+        let name = |link: &ChainLinkReport| {
+            let is_main = link.tid == Some(link.pid);
+            match (Some(link.pid) == culprit_pid, link.thread.as_deref()) {
+                (true, _) if is_main => "its main thread".to_owned(),
+                (true, thread) => format!("its {} thread", thread.unwrap_or("unnamed")),
+                (false, Some(thread)) if !is_main => {
+                    format!("the {thread} thread of {} ({})", link.process, link.pid)
+                }
+                (false, _) => format!("{} ({})", link.process, link.pid),
+            }
+        };
+        let place = root.place().map(|place| format!(" in {place}"));
+        let (place, deed) = (place.unwrap_or_default(), deed(root.kind));
+        let (subject, time) = (name(late), format!("{:.0} ms", late.ms));
+        Some(match self.chain.as_slice() {
+            [_] if root.kind == RootKind::Interrupt => {
+                format!("{subject} lost {time} to {}", interrupt_source(root.irq))
+            }
+            [_] if late.state == Activity::Runnable => {
+                let reason = match (root.kind, &root.cgroup) {
+                    (RootKind::Quota, Some(name)) => format!(", as {name} was out of quota"),
+                    (RootKind::Quota, None) => ", out of quota".into(),
+                    _ => String::new(),
+                };
+                format!("{subject} waited {time} for a CPU{reason}")
+            }
+            [_] if root.kind == RootKind::Driver => {
+                format!("{subject} waited {time} for the display's driver")
+            }
+            [_] => format!("{subject} {deed} for {time}{place}"),
+            [_, hog] if root.kind == RootKind::Hog => {
+                format!(
+                    "{subject} waited {time} for a CPU, which {} held{place}",
+                    name(hog)
+                )
+            }
+            [.., starved, hog] if root.kind == RootKind::Hog => format!(
+                "{subject} waited {time} for {}, whose CPU {} held{place}",
+                name(starved),
+                name(hog)
+            ),
+            [.., last] => format!(
+                "{subject} waited {time} for {}, which {deed}{place}",
+                name(last)
+            ),
+            [] => return None,
+        })
+    }
+
+    /// What to do about it; `None` where the root cause adds nothing to the cause.
+    pub fn advice(&self) -> Option<String> {
+        let root = &self.root_cause;
+        if root.kind == RootKind::Driver && self.chain.len() <= 1 {
+            return Some("the display's driver, and the kernel's log".into());
+        }
+        let process = root.process.as_deref()?;
+        let code = match (&root.function, &root.thread) {
+            (Some(function), _) => function.clone(),
+            (None, Some(_)) if root.tid == root.pid => format!("the main thread of {process}"),
+            (None, Some(thread)) => format!("the {thread} thread"),
+            (None, None) => process.to_owned(),
+        };
+        Some(match root.kind {
+            RootKind::Cpu if self.chain.len() > 1 => {
+                format!("{code}: shorten that work, or draw without waiting for it")
+            }
+            RootKind::Cpu => format!("{code}: shorten that work, or do it between frames"),
+            RootKind::Hog => format!("{process}: lower its priority, or keep it off that CPU"),
+            RootKind::Quota => format!(
+                "the CPU quota of {}: raise cpu.max or CPUQuota=",
+                root.cgroup.as_deref().unwrap_or(process)
+            ),
+            RootKind::Interrupt => match root.irq {
+                Some(irq) => format!("interrupt {irq} in /proc/interrupts: move it to another CPU"),
+                None => "what rises in /proc/softirqs: move its device to another CPU".into(),
+            },
+            RootKind::Driver => {
+                format!("{code}: what it asks of the display, such as probing its connectors")
+            }
+            RootKind::Timer => format!("{code}: it sleeps while a frame needs it"),
+            RootKind::Lock => format!("{code}: what it waits for, and who holds that"),
+            RootKind::Disk => format!("{code}: read ahead, or do the I/O on another thread"),
+            RootKind::Memory => format!("free memory, and the memory.high of {process}"),
+            RootKind::Stopped => format!("what stops {process}: a debugger, a signal or a freezer"),
+            RootKind::Gpu | RootKind::Unknown => return None,
+        })
+    }
+}
+
+impl RootCauseReport {
+    /// Such as `rescan ← serve ← main`.
+    fn place(&self) -> Option<String> {
+        let from = |function| self.stack.iter().position(|frame| frame == function);
+        let frames = self
+            .stack
+            .iter()
+            .skip(self.function.as_ref().and_then(from).unwrap_or(0));
+        let frames: Vec<&str> = frames.take(1 + MOST_CALLERS).map(String::as_str).collect();
+        (!frames.is_empty()).then(|| frames.join(" ← "))
+    }
+}
+
+fn interrupt_source(irq: Option<u32>) -> String {
+    irq.map_or("soft interrupts".into(), |irq| format!("interrupt {irq}"))
+}
+
+fn deed(kind: RootKind) -> &'static str {
+    match kind {
+        RootKind::Cpu => "was busy",
+        RootKind::Hog => "held the CPU",
+        RootKind::Quota => "was out of CPU quota",
+        RootKind::Timer => "slept on a timer",
+        RootKind::Lock => "waited for a lock",
+        RootKind::Disk => "waited for the disk",
+        RootKind::Memory => "waited for memory",
+        RootKind::Interrupt => "lost its CPU to interrupts",
+        RootKind::Driver => "held the display's lock",
+        RootKind::Stopped => "was stopped",
+        RootKind::Gpu => "had late GPU work",
+        RootKind::Unknown => "was held up",
+    }
+}
+
+impl RankedCause {
+    pub(super) fn describe(&self) -> String {
+        let Some(process) = &self.process else {
+            return match self.kind {
+                RootKind::Interrupt => "interrupts held the display up",
+                RootKind::Driver => "the display's driver was slow",
+                _ => "root cause unknown",
+            }
+            .to_owned();
+        };
+        let thread = self
+            .thread
+            .as_ref()
+            .filter(|&thread| thread != process && !interprets(thread, process));
+        let thread = thread
+            .map(|thread| format!(", thread {thread},"))
+            .unwrap_or_default();
+        match (self.kind, &self.function) {
+            (RootKind::Unknown, _) => format!("{process}, root cause unknown"),
+            (kind, Some(function)) => format!("{process}{thread} {} in {function}", deed(kind)),
+            (kind, None) => format!("{process}{thread} {}", deed(kind)),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Assembles the tallies into a report that has every figure, and lacks only its words.
+
+use std::cmp::Reverse;
+
+use super::aggregator::{MOST_FORGOTTEN, MOST_HITCHES, MOST_PROCESSES};
+pub(crate) use super::cadence::KeptCadence;
+use super::marks::MOST_MARKS;
+pub(crate) use super::names::Mismatch;
+use super::patterns::{self, PlacedHitch};
+use super::process::ProcessTally;
+use super::report::{FullReport, Pattern, ProcessName, RankedCause, Report, SCHEMA, StallReport};
+use super::{Aggregator, milliseconds, seconds};
+
+#[derive(Default)]
+pub(crate) struct Draft<'a> {
+    /// Without hitches, patterns and cadences, which are below.
+    pub full: FullReport,
+    /// In time order.
+    pub hitches: Vec<&'a PlacedHitch>,
+    /// Each with the number of hitches on its display.
+    pub patterns: Vec<(Pattern, u64)>,
+    /// Of each display, and then of each process.
+    pub cadences: Vec<Vec<KeptCadence>>,
+    pub caveats: Vec<Caveat>,
+    pub has_gpu_sums: bool,
+}
+
+/// What a reader must be warned of.
+pub(crate) enum Caveat {
+    /// From the source or the engine.
+    Passed(String),
+    MoreWarnings(u64),
+    /// `None` for an unknown number.
+    LostEvents(Option<u64>),
+    NoDisplay,
+    FromAfterEnd {
+        end_seconds: f64,
+    },
+    ForgottenHitches {
+        most: usize,
+    },
+    /// The display at this place in the report lacks vblanks, frames or verdicts.
+    PartlySeen {
+        display: usize,
+        has_vblank: bool,
+        is_excerpt: bool,
+    },
+    ForgottenProcesses {
+        most: usize,
+        left_out: usize,
+        is_lower_bound: bool,
+        returned: usize,
+    },
+    Unmatched(Mismatch),
+    OmittedMarks {
+        most: usize,
+        omitted: u64,
+    },
+    StrayEnds(u64),
+}
+
+impl Aggregator {
+    pub(crate) fn draft(&self) -> Draft<'_> {
+        let traced_ns = self.progress().elapsed_ns;
+        let until_ns = traced_ns.min(self.selection.to_ns.unwrap_or(u64::MAX));
+        let report = Report {
+            schema: SCHEMA,
+            duration_seconds: seconds(until_ns.saturating_sub(self.selection.from_ns)),
+            start_ns: self.start_ns,
+            started_unix_ns: Some(self.session.started_unix_ns).filter(|&unix_ns| unix_ns > 0),
+            kernel_release: Some(self.session.kernel_release.clone()).filter(|r| !r.is_empty()),
+            stalls: self.stall_reports(),
+            ..Report::default()
+        };
+        let mut draft = Draft {
+            full: report.into(),
+            has_gpu_sums: self.has_gpu_sums,
+            ..Draft::default()
+        };
+        draft.full.pauses = self.pauses.iter().cloned().collect();
+        if self.selection.from_ns > traced_ns {
+            let end_seconds = seconds(traced_ns);
+            draft.caveats.push(Caveat::FromAfterEnd { end_seconds });
+        }
+        let mut tallies: Vec<&ProcessTally> = self.processes.values().map(Box::as_ref).collect();
+        tallies.retain(|tally| self.selection.displays.is_empty() || tally.is_on_screen());
+        tallies.sort_by_cached_key(|tally| Reverse(tally.importance()));
+        self.fill_hitches(&mut draft);
+        self.fill_displays(&mut draft);
+        self.fill_processes(&tallies, &mut draft);
+        self.fill_mismatches(&tallies, &mut draft);
+        self.fill_marks(&mut draft);
+        let of_coverage = self.coverage.fill(&mut draft.full.report);
+        draft.caveats.splice(..0, of_coverage);
+        draft
+    }
+
+    fn fill_hitches<'a>(&'a self, draft: &mut Draft<'a>) {
+        if self.has_forgotten_hitches && self.list_limit.is_none() {
+            draft
+                .caveats
+                .push(Caveat::ForgottenHitches { most: MOST_HITCHES });
+        }
+        draft.hitches = self.hitches.iter().collect();
+        draft
+            .hitches
+            .sort_by_key(|it| (it.hitch.present_ns, it.hitch.frame_id));
+        let roots = draft.hitches.iter();
+        let roots = roots.map(|it| (&it.report, &it.explanation.root, it.hitch.lost_ns()));
+        draft.full.root_causes = RankedCause::rank(roots);
+    }
+
+    fn fill_displays(&self, draft: &mut Draft) {
+        for (&id, tally) in &self.displays {
+            let display = tally.report();
+            let was_used = display.vblanks.or(display.figures.frames).is_some();
+            if !(tally.was_active || was_used || display.hitches.is_some()) {
+                continue;
+            }
+            // Forgotten hitches would look like a calm before an onset.
+            if let Some(period_ns) = tally.period_ns().filter(|_| !self.has_forgotten_hitches) {
+                let mut hitches = draft.hitches.clone();
+                hitches.retain(|it| it.hitch.display.id == id);
+                let found = patterns::find(&hitches, period_ns, tally.active_vsyncs());
+                let all = hitches.len() as u64;
+                draft.patterns.extend(found.into_iter().map(|it| (it, all)));
+            }
+            let has_vblank = tally.display.has_vblank;
+            let has_both = display.vblanks.and(display.figures.frames).is_some();
+            if !has_both || !has_vblank && display.hitches.is_none() {
+                draft.caveats.push(Caveat::PartlySeen {
+                    display: draft.full.displays.len(),
+                    has_vblank,
+                    is_excerpt: self.selection.is_excerpt(),
+                });
+            }
+            draft.full.report.displays.push(display);
+            draft.full.if_stalls[0].push(tally.frames.if_stalls());
+            draft.cadences.push(tally.frames.cadences());
+        }
+    }
+
+    fn fill_processes(&self, tallies: &[&ProcessTally], draft: &mut Draft) {
+        let (has_verdicts, full) = (draft.full.has_verdicts(), &mut draft.full);
+        for tally in tallies {
+            if !self.selection.has_process(Some(&tally.process)) {
+                continue;
+            }
+            full.report.processes.push(tally.report(has_verdicts));
+            full.throughputs.push(tally.throughput());
+            full.if_stalls[1].push(tally.frames.if_stalls());
+            draft.cadences.push(tally.frames.cadences());
+            if tally.is_launched && tally.is_on_screen() {
+                full.command_pids.push(tally.process.pid);
+            }
+        }
+        if full.processes.is_empty() && !self.selection.processes.is_empty() {
+            // No hitch can belong to nobody, so their absence is no all-clear.
+            for display in &mut full.report.displays {
+                display.hitches = None;
+                display.hitch_missed_vsyncs = None;
+                display.hitch_time_percent = None;
+            }
+        }
+        let forgotten = &self.forgotten_processes;
+        if !forgotten.is_empty() {
+            let keys = self.processes.keys();
+            let returned = keys.filter(|key| forgotten.contains(key)).count();
+            draft.caveats.push(Caveat::ForgottenProcesses {
+                most: MOST_PROCESSES,
+                left_out: forgotten.len() - returned,
+                is_lower_bound: forgotten.len() == MOST_FORGOTTEN,
+                returned,
+            });
+        }
+    }
+
+    fn fill_mismatches(&self, tallies: &[&ProcessTally], draft: &mut Draft) {
+        let (displays, processes) = (self.display_names.iter(), tallies.iter());
+        let processes = processes.map(|tally| &tally.process.name);
+        let mismatches = [
+            self.unmatched_displays.mismatch("--display", displays),
+            self.unmatched_processes
+                .mismatch("--process", processes.clone()),
+            self.unmatched_promises.mismatch("--expect-fps", processes),
+        ];
+        draft
+            .caveats
+            .extend(mismatches.into_iter().flatten().map(Caveat::Unmatched));
+    }
+
+    fn fill_marks(&self, draft: &mut Draft) {
+        if let omitted @ 1.. = self.marks.omitted {
+            draft.caveats.push(Caveat::OmittedMarks {
+                most: MOST_MARKS,
+                omitted,
+            });
+        }
+        if let strays @ 1.. = self.marks.stray_ends {
+            draft.caveats.push(Caveat::StrayEnds(strays));
+        }
+        let traced_ns = (self.start_ns.unwrap_or(0), self.end_ns);
+        draft.full.marks = self
+            .marks
+            .reports(traced_ns, &self.selection, &draft.hitches);
+    }
+
+    fn stall_reports(&self) -> Vec<StallReport> {
+        let trace_start_ns = self.start_ns.unwrap_or(0);
+        let from_ns = trace_start_ns.saturating_add(self.selection.from_ns);
+        let stalls = self.stalls.values();
+        let stalls = stalls.filter(|stall| stall.end_ns.is_none_or(|end_ns| end_ns >= from_ns));
+        let reports = stalls.map(|stall| {
+            let until_ns = stall.end_ns.unwrap_or(self.end_ns);
+            StallReport {
+                start_ns: stall.start_ns,
+                end_ns: stall.end_ns,
+                at_seconds: seconds(stall.start_ns.saturating_sub(trace_start_ns)),
+                duration_ms: milliseconds(until_ns.saturating_sub(stall.start_ns) as f64),
+                display: stall.display.name.clone(),
+                process: stall.process.as_deref().map(ProcessName::from),
+                cause: stall.blame.cause,
+                culprit: stall.blame.culprit.as_deref().map(ProcessName::from),
+            }
+        });
+        reports.collect()
+    }
+}
