@@ -16,6 +16,8 @@ mod booted;
 mod docs;
 mod ftrace;
 mod games;
+#[path = "support/guide.rs"]
+mod guide;
 mod imitation;
 mod input;
 mod load;

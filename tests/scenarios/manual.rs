@@ -1,9 +1,11 @@
-//! The manual's links lead somewhere.
+//! The manual's links lead somewhere, and its example of the library works.
 
 use std::path::Path;
+use std::process::Command;
 
 use xtask::host::workspace;
 
+use crate::guide::Guide;
 use crate::pages::pages;
 
 #[test]
@@ -22,10 +24,26 @@ fn every_link_leads_to_a_file_and_every_page_is_linked() {
                 path.display()
             );
         }
-        let name = path.file_name().unwrap().to_string_lossy();
+        let name = path.strip_prefix(workspace()).unwrap().to_string_lossy();
         assert!(
-            name == "README.md" || readme.contains(&format!("(docs/{name})")),
+            name == "README.md" || readme.contains(&format!("({name})")),
             "the README leaves out {name}"
         );
     }
+}
+
+#[test]
+fn the_guide_to_the_library_shows_its_example_and_what_that_prints() {
+    let page = "docs/guides/library.md";
+    let example = include_str!("../../frametrace-user/examples/root_causes.rs");
+    assert!(
+        std::fs::read_to_string(workspace().join(page))
+            .unwrap()
+            .contains(example)
+    );
+    let (guide, folder) = (Guide::read(page), tempfile::tempdir().unwrap());
+    let mut bash = Command::new("bash");
+    bash.args(["-c", &guide.script()]).env("OUT", folder.path());
+    xtask::host::run(bash.current_dir(workspace())).unwrap();
+    guide.assert_followed(folder.path());
 }

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use frametrace::stats::Report;
+use frametrace::stats::FullReport;
 use frametrace_tests::truth::Truth;
+use xtask::dist::Packages;
 use xtask::lab::cache::Cache;
 use xtask::lab::{self, Arch, Guest, Kernel, Output};
 use xtask::{dist, host};
 
+use crate::guide::Guide;
 use crate::support::assert_says;
 use crate::support::score::Expectation;
 
@@ -96,26 +98,49 @@ fn install_with_cargo() -> anyhow::Result<PathBuf> {
     Ok(folder.join("bin/frametrace"))
 }
 
+static PACKAGES: LazyLock<Packages> = LazyLock::new(|| dist::package(Arch::Amd64).unwrap());
+
 static CLEAN: LazyLock<Output> = LazyLock::new(|| {
-    let packages = dist::package(Arch::Amd64).unwrap();
     let workloads = ["flipper", "accomplice"].map(|name| lab::binary(name).unwrap().to_owned());
     let guest = Guest::new("package", Kernel::V6_12)
         .systemd()
         .binaries(workloads.into())
-        .file("frametrace.deb", packages.debian)
-        .file("frametrace.tar.gz", packages.tarball)
+        .file("frametrace.deb", &PACKAGES.debian)
+        .file("frametrace.tar.gz", &PACKAGES.tarball)
         .file("from-cargo", install_with_cargo().unwrap());
     guest.run(CLEAN_SCRIPT).unwrap()
 });
 
 #[test]
-fn the_package_the_tarball_and_cargo_install_each_find_the_faults() {
+fn the_package_the_tarball_and_cargo_install_each_find_the_faults_and_a_function() {
     for name in ["package", "tarball", "cargo"] {
         let truth: Truth = CLEAN.json(&format!("{name}.json")).unwrap();
-        let report: Report = CLEAN.json(&format!("{name}.report.json")).unwrap();
+        let report: FullReport = CLEAN.json(&format!("{name}.report.json")).unwrap();
         let comparison = Expectation::faults(&[&truth]).compare(&report.hitches);
         comparison.assert_exact(3);
+        let functions = report.root_causes.iter().flat_map(|it| it.function.clone());
+        assert_says(&String::from_iter(functions), "spin_until");
     }
+}
+
+#[test]
+fn the_guide_to_a_fleet_of_kiosks_can_be_followed() {
+    let guide = Guide::read("docs/guides/kiosks.md");
+    let kiosk = r#"
+        start_udev
+        cp /lab/bin/flipper /tmp/signage
+        /tmp/signage $(for _ in $(seq 200); do echo frames=120 spin=6; done) &
+        export OUT=/out
+        cd /lab
+    "#;
+    let workloads = ["flipper", "accomplice"].map(|name| lab::binary(name).unwrap().to_owned());
+    let package = PACKAGES.debian.file_name().unwrap().to_string_lossy();
+    let guest = Guest::new("kiosks", Kernel::V6_12)
+        .systemd()
+        .binaries(workloads.into())
+        .file(&package, &PACKAGES.debian);
+    let run = guest.run(&format!("{kiosk}{}", guide.script())).unwrap();
+    guide.assert_followed(&run.path(""));
 }
 
 #[test]

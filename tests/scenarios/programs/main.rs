@@ -6,6 +6,9 @@ mod arm64;
 #[path = "../booted.rs"]
 mod booted;
 mod drivers;
+#[path = "../support/guide.rs"]
+mod guide;
+mod guides;
 mod headers;
 #[path = "../imitation/mod.rs"]
 mod imitation;

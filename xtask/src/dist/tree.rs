@@ -14,7 +14,7 @@ use crate::lab::Arch;
 pub const CONFIG: &str = "etc/frametrace/agent.toml";
 
 /// Each source, from the root of the checkout, and where it goes.
-const COPIED: [(&str, &str); 6] = [
+const COPIED: [(&str, &str); 7] = [
     ("frametrace-user/deploy/agent.toml", CONFIG),
     (
         "frametrace-user/deploy/frametrace.service",
@@ -29,6 +29,10 @@ const COPIED: [(&str, &str); 6] = [
         "usr/share/frametrace/grafana",
     ),
     ("README.md", "usr/share/doc/frametrace/README.md"),
+    (
+        "CONTRIBUTING.md",
+        "usr/share/doc/frametrace/CONTRIBUTING.md",
+    ),
     ("docs", "usr/share/doc/frametrace/docs"),
 ];
 
