@@ -26,7 +26,11 @@ KEPT_APART static void c_spin(uint64_t end_ns)
 {
 	while (now_ns() < end_ns)
 		for (int round = 0; round < 500; round++)
+#ifdef __aarch64__
+			__asm__ volatile("mov x29, xzr\n.rept 400\nnop\n.endr" ::: "x29");
+#else
 			__asm__ volatile("xor %%ebp, %%ebp\n.rept 400\nnop\n.endr" ::: "rbp");
+#endif
 }
 
 KEPT_APART void c_work(uint64_t end_ns)

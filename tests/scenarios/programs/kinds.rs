@@ -127,7 +127,6 @@ fn each_kind_is_named_in_the_compositor(kernel: Kernel) {
 fn assert_roots(recording: &Recording, faults: Vec<Fault>, row: &str) {
     let findings = Findings::of(recording);
     let irq: u32 = recording.run.json("irq.json").unwrap();
-    let compositor: Option<u32> = recording.run.json("compositor.pid").ok();
     let (mut rooted, mut wrong, mut interrupts) = (0, 0, 0);
     for fault in &faults {
         // They come in pairs, the soft one first.
@@ -135,7 +134,8 @@ fn assert_roots(recording: &Recording, faults: Vec<Fault>, row: &str) {
         let is_hard = fault.kind == RootKind::Interrupt && interrupts % 2 == 0;
         let is_right = |root: &RootCause| {
             // An interrupt is nobody's, and holds up whichever of the two had work on the one CPU.
-            let is_other_victim = fault.kind == RootKind::Interrupt && root.pid == compositor;
+            let is_other_victim =
+                fault.kind == RootKind::Interrupt && root.thread.as_deref() == Some("weston");
             (root.kind == fault.kind && (root.pid == Some(fault.root) || is_other_victim))
                 && root.irq == is_hard.then_some(irq)
                 && root.cgroup.as_deref() == (fault.kind == RootKind::Quota).then_some("limited")

@@ -28,8 +28,9 @@ fn assert_fields(report: &str, pid: u32, times_ns: &[u64], fields: &[(&str, usiz
         println!("{} {field}: {found:?}, logged {logged:?}", process["name"]);
         assert_eq!(found.is_some(), logged.is_some(), "{field}");
         if let Some((found, logged)) = found.zip(logged) {
-            // The log's time is from just before the post.
-            assert_near(found, logged, logged * 0.005);
+            // The log's time is from some microseconds before the post.
+            let [found_us, logged_us] = [found, logged].map(|fps| 1e6 / fps);
+            assert_near(found_us, logged_us, logged_us * 0.005 + 5.0);
         }
     }
     process.clone()
