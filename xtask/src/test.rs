@@ -116,6 +116,8 @@ fn kernel_module() -> Result<()> {
         Command::new("cppcheck")
             .args(["--quiet", "--error-exitcode=1", "--library=gnu"])
             .arg("--enable=warning,style,performance,portability")
+            // These structs mirror the kernel's, unused members and all.
+            .arg("--suppress=unusedStructMember")
             .args(["-DKERNEL_VERSION(a,b,c)=0", "-DLINUX_VERSION_CODE=1"])
             .arg("-Dcontainer_of(pointer,type,member)=((type*)(pointer))")
             .arg(host::workspace().join("xtask/guest/labgpu.c"))

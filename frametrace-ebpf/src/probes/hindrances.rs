@@ -146,6 +146,6 @@ fn is_of_a_display(lock: Address) -> bool {
         around(Field::ConnectionLock),
         around(Field::ModeLock),
     ];
-    let is_among = |device: Address| device != 0 && devices.iter().any(|&it| it == device);
+    let is_among = |device: Address| device != 0 && devices.contains(&device);
     displays::find(|display| is_among(display.device)).is_some()
 }

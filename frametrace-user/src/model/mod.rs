@@ -29,10 +29,6 @@ use crate::event::{Coverage, Session, Trouble};
 /// order is only approximate.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "findings are lent one at a time, not stored"
-)]
 pub enum Finding {
     /// The trace begins. Always the first finding, unless there is none at all.
     Start {

@@ -91,7 +91,7 @@ macro_rules! on_request {
             ) {
                 use $module::Request::*;
                 match request {
-                    $($request => _ = $arm,)*
+                    $($request => { $arm; })*
                     _ => {}
                 }
             }
