@@ -283,6 +283,7 @@ fn the_function_is_the_deepest_of_the_programs_own_in_most_samples() {
     assert_eq!(function(&["app: libc.so.6:__libc_start_main"]), None);
     let compressing = "libz.so: libz.so: libz.so:deflate app:save";
     assert_eq!(function(&[compressing]).unwrap(), "deflate");
+    assert_eq!(function(&["app: app:main libc.so.6:"]), None);
     assert_eq!(function(&["app: libgtk.so:g_main_loop_run app:"]), None);
 }
 

@@ -75,8 +75,8 @@ fn shows(sample: &StackSample, link: &ChainLink, kind: RootKind) -> bool {
 }
 
 /// The deepest frame outside the system's own code that is in over half of the samples, and the
-/// first sample that has it. Frames with no symbol count by their module, and give way to a named
-/// caller in it: a stripped library still has the names of the functions that it exports.
+/// first sample that has it. Frames with no symbol count by their module. In one that another module
+/// called, they give way to a named caller: a stripped library still names the functions that it exports.
 fn typical<'a>(samples: &[&'a StackSample]) -> Option<(&'a StackSample, Option<&'a StackFrame>)> {
     let place = |frame: &'a StackFrame| (frame.module.as_str(), frame.function.as_str());
     let mut counts = std::collections::BTreeMap::new();
@@ -88,11 +88,13 @@ fn typical<'a>(samples: &[&'a StackSample]) -> Option<(&'a StackSample, Option<&
     let candidates = samples.iter().filter_map(|&sample| {
         let is_typical =
             |frame: &&'a StackFrame| !is_system(frame) && counts[&place(frame)] * 2 > samples.len();
-        let mut typical = sample.frames.iter().filter(is_typical).peekable();
-        let deepest = *typical.peek()?;
-        let mut of_its_module = typical.take_while(|frame| frame.module == deepest.module);
-        let named = of_its_module.find(|frame| !frame.function.is_empty());
-        Some((sample, deepest, named))
+        let typical = Vec::from_iter(sample.frames.iter().filter(is_typical));
+        let mut by_module = typical.chunk_by(|one, other| one.module == other.module);
+        let innermost = by_module.next()?;
+        let is_library = by_module.next().is_some();
+        let eligible = &innermost[..if is_library { innermost.len() } else { 1 }];
+        let named = eligible.iter().find(|frame| !frame.function.is_empty());
+        Some((sample, innermost[0], named.copied()))
     });
     // A caller is in every sample that its callee is in.
     let deepest = candidates.min_by_key(|(_, frame, _)| counts[&place(frame)]);
