@@ -142,7 +142,7 @@ fn variable_refresh_is_judged_by_the_apps_pace() {
         off_grid(truth, fps)
             .score(&row, &recording)
             .assert_found(30, 98);
-        let range = recording.report(&[]).displays[0].variable_refresh.clone();
+        let range = recording.report(&[]).displays[0].variable_refresh;
         assert_near(range.unwrap().min_hz, 48.0, 0.5);
     }
 }
