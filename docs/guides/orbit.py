@@ -1,4 +1,4 @@
-"""A small SDL game with a common flaw: it saves in its frame loop. `orbit.py SECONDS`."""
+"""An SDL game with a common flaw: it saves in its frame loop. `orbit.py SECONDS`."""
 
 import math
 import os

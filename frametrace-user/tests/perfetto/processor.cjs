@@ -11,7 +11,11 @@ const wasm = fs.readFileSync(path.join(folder, "trace_processor.wasm"));
 globalThis.self = globalThis;
 globalThis.location = { href: "" };
 globalThis.importScripts = () => {};
-globalThis.fetch = async () => new Response(wasm, { headers: { "Content-Type": "application/wasm" } });
+globalThis.XMLHttpRequest = class {
+  response = wasm;
+  open() {}
+  send() {}
+};
 vm.runInThisContext(fs.readFileSync(path.join(folder, "engine_bundle.js"), "utf8"));
 
 // The worker does not say when it is ready, but by then nothing else is left to do.
