@@ -12,7 +12,7 @@ enum Task {
     Demo,
     /// Run every check: format, lints, the probes' freshness, unit tests and the lab
     Test,
-    /// Compare frametrace's verdicts with the truth in every scenario
+    /// Run every scenario, and compare frametrace's verdicts with the truth
     Scorecard(scorecard::Args),
     /// Keep runs of the lab in tests/corpus, where `cargo test` scores them
     Corpus(corpus::Args),

@@ -113,8 +113,8 @@ pub fn run(args: &Args) -> Result<()> {
     let mut passed = true;
     if !args.last {
         forget_scores()?;
-        for (target, filter) in [("lab", "verdicts::"), ("programs", "")] {
-            let mut scenarios = test::scenarios(target, filter);
+        for target in test::GUEST_TARGETS {
+            let mut scenarios = test::scenarios(target);
             passed &= scenarios.stdout(std::io::stderr()).status()?.success();
         }
     }

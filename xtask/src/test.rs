@@ -26,7 +26,24 @@ const HOST_PACKAGES: &[&str] = &[
 const SCENARIO_THREADS: &str = "--test-threads=256";
 
 /// The test targets that boot guests. The second takes too long for every run, so the scorecard has it.
-const GUEST_TARGETS: [&str; 2] = ["lab", "programs"];
+pub(crate) const GUEST_TARGETS: [&str; 2] = ["lab", "programs"];
+/// Scenarios that only the scorecard boots. The corpus has their runs, or another kernel has them.
+const LEFT_TO_THE_SCORECARD: [&str; 8] = [
+    "::kwin",
+    "::mutter",
+    "::sway_6_12",
+    "::sway_newest",
+    "::weston_newest",
+    "_invents_no_miss::newest",
+    "a_real_toolkit_app",
+    "verdicts::situations::",
+];
+/// The packages that this installs need not be fast, and optimising them fully takes a quarter of an hour.
+const QUICK_RELEASE: [(&str, &str); 3] = [
+    ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "16"),
+    ("CARGO_PROFILE_RELEASE_LTO", "off"),
+    ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1"),
+];
 
 type Check = fn() -> Result<()>;
 
@@ -175,14 +192,14 @@ fn targets_left_out() -> Result<Vec<String>> {
 fn lab_scenarios() -> Result<()> {
     lab::prepare()?;
     scorecard::forget_scores()?;
-    // Emulating these two takes longest. The corpus has their runs, and the scorecard boots them.
-    host::run(scenarios("lab", "").args(["--skip=::mutter", "--skip=::kwin"]))
+    let skips = LEFT_TO_THE_SCORECARD.map(|name| format!("--skip={name}"));
+    host::run(scenarios("lab").args(skips).envs(QUICK_RELEASE))
 }
 
-/// The command that runs a target's scenarios whose names contain `filter`.
-pub(crate) fn scenarios(target: &str, filter: &str) -> Command {
+/// The command that runs a target's scenarios.
+pub(crate) fn scenarios(target: &str) -> Command {
     let mut cargo = host::cargo();
     cargo.args(["test", "--workspace", "--test", target, "--"]);
-    cargo.args([filter, SCENARIO_THREADS]);
+    cargo.arg(SCENARIO_THREADS);
     cargo
 }
