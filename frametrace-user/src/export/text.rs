@@ -233,7 +233,7 @@ fn write_processes(
     Ok(())
 }
 
-fn write_hitches(report: &Report, clock: &Clock, out: &mut dyn Write) -> io::Result<()> {
+fn write_hitches(report: &FullReport, clock: &Clock, out: &mut dyn Write) -> io::Result<()> {
     let mut worst: Vec<&HitchReport> = report.hitches.iter().collect();
     worst.sort_by_key(|hitch| Reverse(hitch.missed_vsyncs));
     worst.truncate(MOST_HITCHES);
@@ -269,7 +269,7 @@ fn write_hitches(report: &Report, clock: &Clock, out: &mut dyn Write) -> io::Res
     write_rest(report.hitches.len(), MOST_HITCHES, out)
 }
 
-fn details(report: &Report, hitch: &HitchReport) -> Vec<String> {
+fn details(report: &FullReport, hitch: &HitchReport) -> Vec<String> {
     let mut victims = hitch.victims.clone();
     victims.retain(|&pid| {
         hitch
@@ -285,6 +285,10 @@ fn details(report: &Report, hitch: &HitchReport) -> Vec<String> {
         ));
     }
     details.extend(words::longest_phase(hitch).map(|phase| format!("longest phase: {phase}")));
+    let root = report.explanation(hitch).map(|it| &it.root_cause);
+    let unnamed = root.filter(|root| root.function.is_none());
+    let shortfall = unnamed.and_then(|root| root.shortfall.as_ref());
+    details.extend(shortfall.map(|reason| format!("no function: {reason}")));
     details.push(format!("check {}", hitch.check));
     details
 }

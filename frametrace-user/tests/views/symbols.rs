@@ -146,6 +146,7 @@ fn a_debug_file_or_an_unstripped_binary_gives_the_names() {
         let unasked = trace.json("");
         assert_eq!(function(&unasked), None);
         assert_has(&unasked["hitches"].to_string(), "no symbol");
+        assert_has(&trace.report(""), "no function: game has no symbol there");
 
         let report = trace.json(&format!("--debug-dir {flag}"));
         assert_eq!(function(&report), Some("collide"), "{place}");

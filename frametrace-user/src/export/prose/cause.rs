@@ -40,6 +40,7 @@ impl From<&RootCause> for RootCauseReport {
             cgroup: root.cgroup.clone(),
             irq: root.irq,
             ms: (root.duration_ns > 0).then(|| milliseconds(root.duration_ns as f64)),
+            shortfall: root.shortfall.clone(),
         }
     }
 }

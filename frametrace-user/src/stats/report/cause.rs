@@ -34,6 +34,9 @@ pub struct RootCauseReport {
     pub irq: Option<u32>,
     /// The time that it explains.
     pub ms: Option<f64>,
+    /// What its stack lacks. The JSON has this in `detail`.
+    #[serde(skip)]
+    pub(crate) shortfall: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
