@@ -77,10 +77,11 @@ impl Guide {
     }
 }
 
-/// Figures may differ from run to run, unless one stands alone. `…` at the end stands for anything.
+/// Figures, and so plurals, may differ from run to run, unless one stands alone. `…` at the end stands for anything.
 fn reads_as(printed: &str, shown: &str) -> bool {
     let shape = |line: &str| {
         let words = Vec::from_iter(line.split_whitespace()).join(" ");
+        let words = words.replace("hitches", "hitch");
         let is_figure = |it: char| it.is_ascii_digit() || it == '.';
         let mut shape =
             Vec::from_iter(words.chars().map(|it| if is_figure(it) { '#' } else { it }));
