@@ -28,7 +28,7 @@ const SCENARIO_THREADS: &str = "--test-threads=256";
 /// The test targets that boot guests. The second takes too long for every run, so the scorecard has it.
 pub(crate) const GUEST_TARGETS: [&str; 2] = ["lab", "programs"];
 /// Scenarios that only the scorecard boots. The corpus has their runs, or another kernel has them.
-const LEFT_TO_THE_SCORECARD: [&str; 8] = [
+const LEFT_TO_THE_SCORECARD: [&str; 10] = [
     "::kwin",
     "::mutter",
     "::sway_6_12",
@@ -37,12 +37,9 @@ const LEFT_TO_THE_SCORECARD: [&str; 8] = [
     "_invents_no_miss::newest",
     "a_real_toolkit_app",
     "verdicts::situations::",
-];
-/// The packages that this installs need not be fast, and optimising them fully takes a quarter of an hour.
-const QUICK_RELEASE: [(&str, &str); 3] = [
-    ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "16"),
-    ("CARGO_PROFILE_RELEASE_LTO", "off"),
-    ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1"),
+    // These make release builds, which take half an hour.
+    "packaging::shipped::",
+    "verdicts::arm64::",
 ];
 
 type Check = fn() -> Result<()>;
@@ -193,7 +190,7 @@ fn lab_scenarios() -> Result<()> {
     lab::prepare()?;
     scorecard::forget_scores()?;
     let skips = LEFT_TO_THE_SCORECARD.map(|name| format!("--skip={name}"));
-    host::run(scenarios("lab").args(skips).envs(QUICK_RELEASE))
+    host::run(scenarios("lab").args(skips))
 }
 
 /// The command that runs a target's scenarios.

@@ -54,7 +54,6 @@ pub fn package(arch: Arch) -> Result<Packages> {
     let output = output_dir();
     fs::create_dir_all(&output)?;
     host::require_space(&output, 3)?;
-    host::install_packages(&["gzip", "tar", "xz-utils"])?;
     let binary = static_binary(arch, "frametrace", "frametrace")?;
     let bytes = fs::metadata(&binary)?.len();
     ensure!(
@@ -62,10 +61,16 @@ pub fn package(arch: Arch) -> Result<Packages> {
         "the {} binary has {bytes} bytes, over the limit of {MAX_BINARY_BYTES}",
         arch.debian_name()
     );
+    package_binary(&binary, arch, &output)
+}
 
-    let scratch = tempfile::tempdir_in(&output)?;
+/// Writes the packages of a binary that is already built.
+pub fn package_binary(binary: &Path, arch: Arch, output: &Path) -> Result<Packages> {
+    host::install_packages(&["gzip", "tar", "xz-utils"])?;
+    fs::create_dir_all(output)?;
+    let scratch = tempfile::tempdir_in(output)?;
     let root = scratch.path().join("root");
-    tree::lay_out(&root, &binary, arch)?;
+    tree::lay_out(&root, binary, arch)?;
     let packages = Packages {
         tarball: output.join(format!("{}.tar.gz", tarball_name(arch))),
         debian: output.join(format!("frametrace_{VERSION}_{}.deb", arch.debian_name())),

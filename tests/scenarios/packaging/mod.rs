@@ -1,14 +1,13 @@
-//! What is shipped: the packages and `cargo install` in a clean guest.
+//! The Debian package in a clean guest.
 
-use std::fs;
-use std::path::PathBuf;
+mod shipped;
+
 use std::process::Command;
 use std::sync::LazyLock;
 
 use frametrace::stats::FullReport;
 use frametrace_tests::truth::Truth;
 use xtask::dist::Packages;
-use xtask::lab::cache::Cache;
 use xtask::lab::{self, Arch, Guest, Kernel, Output};
 use xtask::{dist, host};
 
@@ -16,19 +15,22 @@ use crate::guide::Guide;
 use crate::support::assert_says;
 use crate::support::score::Expectation;
 
-const CLEAN_SCRIPT: &str = r#"
+const CAPTURE: &str = r#"
 modprobe vgem
-list_files() {
-    find /etc /usr /var /opt -xdev \( -path /var/lib/dpkg -o -path /var/log -o -path /var/tmp \) \
-        -prune -o -print
-}
-has() { grep -q "$1" <<<"$(curl -fs http://127.0.0.1:9470/metrics)"; }
+start_udev
 # capture NAME BINARY: as the manual says, by an ordinary user with sudo.
 capture() {
     runuser -u user -- sudo "$2" capture --format json --output "$1.report.json" -- \
         flipper --truth "$1.json" frames=30 faults=3:spin,sleep,implicit frames=20
 }
-start_udev
+"#;
+
+const CLEAN_SCRIPT: &str = r#"
+list_files() {
+    find /etc /usr /var /opt -xdev \( -path /var/lib/dpkg -o -path /var/log -o -path /var/tmp \) \
+        -prune -o -print
+}
+has() { grep -q "$1" <<<"$(curl -fs http://127.0.0.1:9470/metrics)"; }
 list_files >before.txt
 
 dpkg --install /lab/frametrace.deb
@@ -52,75 +54,39 @@ systemctl enable --quiet frametrace
 dpkg --purge frametrace
 list_files >after.txt
 { pgrep frametrace; getent passwd frametrace; bpftool prog | grep -E 'kprobe|trac'; } >left.txt || true
-
-tar -xf /lab/frametrace.tar.gz -C /tmp
-capture tarball /tmp/frametrace-*-linux/bin/frametrace
-capture cargo /lab/from-cargo
 "#;
 
-/// Installs the checkout's files as they are now, from a git repository and into a folder that are
-/// both outside it.
-fn install_with_cargo() -> anyhow::Result<PathBuf> {
-    let folder = Cache::open()?.downloads("cargo-install")?;
-    let repository = folder.join("repository.git");
-    if repository.exists() {
-        fs::remove_dir_all(&repository)?;
-    }
-    let git = |arguments: &[&str]| {
-        let mut git = Command::new("git");
-        git.current_dir(host::workspace());
-        git.env("GIT_DIR", &repository).env("GIT_WORK_TREE", ".");
-        git.env("GIT_CONFIG_GLOBAL", "/dev/null");
-        // The same files then give the same commit, which cargo need not build again.
-        for role in ["AUTHOR", "COMMITTER"] {
-            git.env(format!("GIT_{role}_NAME"), "lab");
-            git.env(format!("GIT_{role}_EMAIL"), "lab@localhost");
-            git.env(format!("GIT_{role}_DATE"), "2000-01-01T00:00:00Z");
-        }
-        host::output(git.args(arguments))
-    };
-    git(&["init"])?;
-    git(&["add", "--all"])?;
-    git(&["commit", "--message", "Snapshot"])?;
-
-    let url = format!("file://{}", repository.display());
-    let mut cargo = host::cargo();
-    cargo.args([
-        "install",
-        "--force",
-        "--locked",
-        "--git",
-        &url,
-        "frametrace",
-    ]);
-    cargo.arg("--root").arg(&folder).current_dir(&folder);
-    host::output(cargo.env("CARGO_TARGET_DIR", dist::build_dir()))?;
-    Ok(folder.join("bin/frametrace"))
-}
-
-static PACKAGES: LazyLock<Packages> = LazyLock::new(|| dist::package(Arch::Amd64).unwrap());
-
-static CLEAN: LazyLock<Output> = LazyLock::new(|| {
-    let workloads = ["flipper", "accomplice"].map(|name| lab::binary(name).unwrap().to_owned());
-    let guest = Guest::new("package", Kernel::V6_12)
-        .systemd()
-        .binaries(workloads.into())
-        .file("frametrace.deb", &PACKAGES.debian)
-        .file("frametrace.tar.gz", &PACKAGES.tarball)
-        .file("from-cargo", install_with_cargo().unwrap());
-    guest.run(CLEAN_SCRIPT).unwrap()
+/// Of the binary that the other scenarios run, because a release build takes long.
+static PACKAGES: LazyLock<Packages> = LazyLock::new(|| {
+    let output = lab::runs_dir().join("packages");
+    dist::package_binary(lab::binary("frametrace").unwrap(), Arch::Amd64, &output).unwrap()
 });
 
+static CLEAN: LazyLock<Output> = LazyLock::new(|| {
+    let guest = clean_guest("package").file("frametrace.deb", &PACKAGES.debian);
+    guest.run(&format!("{CAPTURE}{CLEAN_SCRIPT}")).unwrap()
+});
+
+/// It has workloads, and no frametrace.
+fn clean_guest(name: &str) -> Guest {
+    let workloads = ["flipper", "accomplice"].map(|name| lab::binary(name).unwrap().to_owned());
+    let guest = Guest::new(name, Kernel::V6_12).systemd();
+    guest.binaries(workloads.into())
+}
+
+#[track_caller]
+fn assert_captured(run: &Output, name: &str) {
+    let truth: Truth = run.json(&format!("{name}.json")).unwrap();
+    let report: FullReport = run.json(&format!("{name}.report.json")).unwrap();
+    let comparison = Expectation::faults(&[&truth]).compare(&report.hitches);
+    comparison.assert_exact(3);
+    let functions = report.root_causes.iter().flat_map(|it| it.function.clone());
+    assert_says(&String::from_iter(functions), "spin_until");
+}
+
 #[test]
-fn the_package_the_tarball_and_cargo_install_each_find_the_faults_and_a_function() {
-    for name in ["package", "tarball", "cargo"] {
-        let truth: Truth = CLEAN.json(&format!("{name}.json")).unwrap();
-        let report: FullReport = CLEAN.json(&format!("{name}.report.json")).unwrap();
-        let comparison = Expectation::faults(&[&truth]).compare(&report.hitches);
-        comparison.assert_exact(3);
-        let functions = report.root_causes.iter().flat_map(|it| it.function.clone());
-        assert_says(&String::from_iter(functions), "spin_until");
-    }
+fn the_installed_package_finds_the_faults_and_a_function() {
+    assert_captured(&CLEAN, "package");
 }
 
 #[test]
@@ -133,12 +99,8 @@ fn the_guide_to_a_fleet_of_kiosks_can_be_followed() {
         export OUT=/out
         cd /lab
     "#;
-    let workloads = ["flipper", "accomplice"].map(|name| lab::binary(name).unwrap().to_owned());
     let package = PACKAGES.debian.file_name().unwrap().to_string_lossy();
-    let guest = Guest::new("kiosks", Kernel::V6_12)
-        .systemd()
-        .binaries(workloads.into())
-        .file(&package, &PACKAGES.debian);
+    let guest = clean_guest("kiosks").file(&package, &PACKAGES.debian);
     let run = guest.run(&format!("{kiosk}{}", guide.script())).unwrap();
     guide.assert_followed(&run.path(""));
 }
