@@ -94,7 +94,7 @@ fn the_guide_to_a_fleet_of_kiosks_can_be_followed() {
     let guide = Guide::read("docs/guides/kiosks.md");
     let kiosk = r#"
         start_udev
-        install /lab/bin/flipper /usr/local/bin/signage
+        install /lab/bin/flipper /usr/bin/signage
         signage $(for _ in $(seq 200); do echo frames=120 spin=6; done) &
         export OUT=/out
         cd /lab
