@@ -289,3 +289,45 @@ fn a_late_fence_is_a_late_acquire() {
             .any(|frame| frame.kind == FrameKind::Surface && frame.late_acquire)
     );
 }
+
+/// An app sleeps after a post that asks for no callback. It read each callback at once, but
+/// perhaps for the last.
+fn sleep_after_a_silent_post(reads_last_callback: bool) -> Verdicts {
+    const POSTS_BEFORE: usize = 100;
+    let mut scene = Scene::new();
+    let screen = scene.screen(60.0);
+    let work = |turn| Work {
+        sleep_ns: if turn == POSTS_BEFORE { 100 * MS } else { 0 },
+        ..EASY
+    };
+    let mut clients = [Client::new(&mut scene, FAULTY, "app", work)];
+    desktop::run(&mut scene, screen, &mut clients, 200, easy);
+    let (mut posts, mut task) = (0, None);
+    for mut event in std::mem::take(&mut scene.events) {
+        match &mut event.kind {
+            Some(Kind::SurfaceCommit(commit)) => {
+                (posts, task) = (posts + 1, commit.task);
+                if posts == POSTS_BEFORE {
+                    commit.callback = 0;
+                }
+            }
+            Some(Kind::FrameCallback(_)) if posts == POSTS_BEFORE => continue,
+            Some(Kind::FrameCallback(callback))
+                if reads_last_callback || posts + 1 != POSTS_BEFORE =>
+            {
+                let connection = callback.connection;
+                let wake = Kind::ClientWake(event::ClientWake { connection, task });
+                scene.add(event.time_ns as i64 + 1, wake);
+            }
+            _ => {}
+        }
+        scene.events.push(event);
+    }
+    scene.judge()
+}
+
+#[test]
+fn an_app_has_not_stopped_asking_for_callbacks_while_one_is_unread() {
+    assert_eq!(sleep_after_a_silent_post(true).hitches(), []);
+    assert_eq!(sleep_after_a_silent_post(false).hitches().len(), 1);
+}

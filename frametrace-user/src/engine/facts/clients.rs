@@ -100,6 +100,8 @@ impl Clients {
         if surface.wanted_callback {
             surface.asked_ns.get_or_insert(time_ns);
         }
+        // An app that asks again on each callback cannot have, if this post crossed one in the socket.
+        let has_unread_callback = surface.called_ns.is_some() && surface.woke_ns.is_none();
         let waiting = Waiting {
             post: Post {
                 work,
@@ -112,7 +114,7 @@ impl Clients {
                 server: None,
                 read_ns: None,
                 wants_callback: surface.wanted_callback,
-                awaits_callback: surface.asked_ns.is_some(),
+                awaits_callback: surface.asked_ns.is_some() || has_unread_callback,
             },
             fences: match relayed.filter(|_| commit.fences.is_empty()) {
                 Some(first_leg) => first_leg.fences,

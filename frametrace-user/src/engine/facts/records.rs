@@ -156,7 +156,7 @@ pub struct Post {
     /// When the compositor read the commit.
     pub read_ns: Option<i64>,
     pub wants_callback: bool,
-    /// It asked for a callback, or an earlier request was still unanswered.
+    /// It asked for a callback, or had yet to read the answer to an earlier request.
     pub awaits_callback: bool,
 }
 
