@@ -46,7 +46,7 @@ cd /tmp || exit
 start_sway
 client --name app until=/tmp/idle &
 # The guest is still busy for some seconds after it boots.
-sleep 10
+sleep 30
 figure untraced-busy meter busy "$WINDOW"
 figure untraced-socket meter socket
 

@@ -10,11 +10,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::host;
+use crate::dist;
+use crate::lab::Arch;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Measure this `frametrace` instead of a new release build
+    /// Measure this `frametrace` instead of a new build of the one that is packaged
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
 }
@@ -65,6 +66,9 @@ impl Row {
 
 /// Three significant digits.
 fn rounded(value: f64) -> String {
+    if value == 0.0 {
+        return "0".into();
+    }
     let decimals = (2.0 - value.abs().max(0.01).log10().floor()).max(0.0);
     format!("{value:.*}", decimals as usize)
 }
@@ -72,10 +76,7 @@ fn rounded(value: f64) -> String {
 pub fn run(args: &Args) -> Result<()> {
     let binary = match &args.binary {
         Some(binary) => binary.clone(),
-        None => {
-            host::run(host::cargo().args(["build", "--release", "--package", "frametrace"]))?;
-            host::target_dir().join("release/frametrace")
-        }
+        None => dist::static_binary(Arch::Amd64, "frametrace", "frametrace")?,
     };
     let (desktop, loads) = std::thread::scope(|scope| {
         let loads = scope.spawn(|| loads::measure(&binary));
