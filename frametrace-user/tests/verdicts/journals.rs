@@ -34,18 +34,29 @@ struct Stall {
 impl Stall {
     /// The app rests in its event loop between punctual frames.
     fn new(gap_ms: i64) -> Self {
+        Self::after(gap_ms, |_| 0)
+    }
+
+    /// `rest_ms` gives the rest before each earlier frame.
+    fn after(gap_ms: i64, rest_ms: fn(usize) -> i64) -> Self {
         let mut scene = Scene::new();
         let screen = scene.screen(60.0);
+        let sleep_ms = move |frame| match frame {
+            ..LATE_FRAME => rest_ms(frame),
+            LATE_FRAME => gap_ms,
+            _ => 0,
+        };
         let work = move |frame| Work {
-            sleep_ns: if frame == LATE_FRAME { gap_ms * MS } else { 0 },
+            sleep_ns: sleep_ms(frame) * MS,
             ..EASY
         };
+        let asleep_ms: i64 = (0..=LATE_FRAME).map(sleep_ms).sum();
         let mut clients = [Client::new(&mut scene, APP, "app", work)];
         desktop::run(
             &mut scene,
             screen,
             &mut clients,
-            300 + gap_ms as usize / 16,
+            300 + asleep_ms as usize / 16,
             easy,
         );
         let events = scene.events.iter();
@@ -203,6 +214,18 @@ fn a_rest_in_the_event_loop_is_idle_at_any_length() {
 fn a_busy_stranger_does_not_make_a_rest_a_stall() {
     let stall = Stall::new(200).waits(APP, (Sleep::EventLoop, HOME), STRANGER);
     assert_eq!(stall.runs(STRANGER).judge().counts(), (0, 0, 0));
+}
+
+#[test]
+fn a_workers_stall_among_scattered_frames_is_a_pause_and_not_a_rest() {
+    let scattered = |frame| 300 + (frame as i64 * 137) % 400;
+    let rest = || Stall::after(1500, scattered).waits(APP, (Sleep::EventLoop, HOME), INTERRUPT);
+    let (hitches, missed, pauses) = rest().judge().counts();
+    let mut stall = rest();
+    let before_ns = [stall.journal.from_ns as i64, stall.from_ns];
+    stall.wait(WORKER, before_ns, (Sleep::EventLoop, HOME), INTERRUPT);
+    let stalled = stall.runs(WORKER).judge();
+    assert_eq!(stalled.counts(), (hitches, missed, pauses + 1));
 }
 
 #[test]

@@ -160,7 +160,7 @@ pub fn inquire(case: &Case, expected_ns: i64) -> Option<(Conduct, Option<Finding
     Some((conduct, find(&|_| true)))
 }
 
-/// For a gap outside any rhythm: whether the producer spent most of it at rest.
+/// For a gap outside any rhythm: whether the producer, in all its threads, spent most of it at rest.
 pub fn rested(path: &Path, journals: &Journals) -> bool {
     rested_in_stillness(path, journals)
         || Account::open(path, journals).is_some_and(|account| {
@@ -176,8 +176,9 @@ pub fn rested(path: &Path, journals: &Journals) -> bool {
                 });
             let time_ns = |occupation| account.time_ns(occupation, account.span);
             let rest_ns = time_ns(Occupation::Resting) + earlier_ns.max(0);
-            rest_ns * 2
-                >= time_ns(Occupation::HeldUp) + time_ns(Occupation::Unclear) - path.period_ns()
+            let other_ns = time_ns(Occupation::HeldUp) + time_ns(Occupation::Unclear);
+            rest_ns * 2 >= other_ns - path.period_ns()
+                && account.long_run(account.span, path.period_ns()).is_none()
         })
 }
 
