@@ -366,8 +366,9 @@ fn a_resolver_that_hangs_or_dies_costs_that_stack_and_says_so() {
     }
     let is_lost = |it: &&StackSample| it.shortfall.contains("the resolver took over 2 s");
     assert_eq!(samples(&run, "agent").iter().filter(is_lost).count(), 1);
-    let janky = r#"frametrace_process_janky_frames_total{process="spinner"} 8"#;
-    assert_says(&run.text("metrics.txt").unwrap(), janky);
+    // Nothing has priority here, so a workload that is starting may cost a frame of another cause.
+    let spins = r#"frametrace_hitches_total{display="card0/Virtual-1",cause="cpu"} 8"#;
+    assert_says(&run.text("metrics.txt").unwrap(), spins);
 }
 
 #[test]
