@@ -23,6 +23,13 @@ capture() {
     runuser -u user -- sudo "$2" capture --format json --output "$1.report.json" -- \
         flipper --truth "$1.json" frames=30 faults=3:spin,sleep,implicit frames=20
 }
+has() { grep -q "$1" <<<"$(curl -fs http://127.0.0.1:9470/metrics)"; }
+# The installed service sees the same faults as the capture.
+use_package() {
+    capture package /usr/bin/frametrace
+    wait_until has 'process_janky_frames_total{process="flipper"} 3'
+    curl -fsS http://127.0.0.1:9470/metrics >metrics.txt
+}
 "#;
 
 const CLEAN_SCRIPT: &str = r#"
@@ -30,7 +37,6 @@ list_files() {
     find /etc /usr /var /opt -xdev \( -path /var/lib/dpkg -o -path /var/log -o -path /var/tmp \) \
         -prune -o -print
 }
-has() { grep -q "$1" <<<"$(curl -fs http://127.0.0.1:9470/metrics)"; }
 list_files >before.txt
 
 dpkg --install /lab/frametrace.deb
@@ -39,9 +45,7 @@ dpkg --listfiles frametrace >files.txt
 dpkg --verify frametrace >verify.txt
 bash -c '. /usr/share/bash-completion/completions/frametrace && complete -p frametrace'
 zcat /usr/share/man/man1/frametrace-agent.1.gz >manual.txt
-capture package /usr/bin/frametrace
-wait_until has 'process_janky_frames_total{process="flipper"} 3'
-curl -fsS http://127.0.0.1:9470/metrics >metrics.txt
+use_package
 systemctl kill --signal=USR1 frametrace
 wait_until has 'flight_recordings_total{trigger="signal"} 1'
 
@@ -84,6 +88,12 @@ fn assert_captured(run: &Output, name: &str) {
     assert_says(&String::from_iter(functions), "spin_until");
 }
 
+#[track_caller]
+fn assert_scraped(run: &Output) {
+    let janky = r#"frametrace_process_janky_frames_total{process="flipper"} 3"#;
+    assert_says(&run.text("metrics.txt").unwrap(), janky);
+}
+
 #[test]
 fn the_installed_package_finds_the_faults_and_a_function() {
     assert_captured(&CLEAN, "package");
@@ -123,8 +133,7 @@ fn the_package_is_whole_and_its_service_is_scraped() {
     }
     assert_eq!(CLEAN.text("verify.txt").unwrap(), "");
     assert_says(&CLEAN.text("manual.txt").unwrap(), "listen");
-    let janky = r#"frametrace_process_janky_frames_total{process="flipper"} 3"#;
-    assert_says(&CLEAN.text("metrics.txt").unwrap(), janky);
+    assert_scraped(&CLEAN);
 }
 
 #[test]

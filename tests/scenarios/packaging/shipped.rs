@@ -8,11 +8,11 @@ use xtask::lab::Arch;
 use xtask::lab::cache::Cache;
 use xtask::{dist, host};
 
-use super::{CAPTURE, assert_captured, clean_guest};
+use super::{CAPTURE, assert_captured, assert_scraped, clean_guest};
 
 const SCRIPT: &str = "
 dpkg --install /lab/frametrace.deb
-capture package /usr/bin/frametrace
+use_package
 dpkg --purge frametrace
 tar -xf /lab/frametrace.tar.gz -C /tmp
 capture tarball /tmp/frametrace-*-linux/bin/frametrace
@@ -70,4 +70,5 @@ fn the_package_the_tarball_and_cargo_install_each_find_the_faults_and_a_function
     for name in ["package", "tarball", "cargo"] {
         assert_captured(&run, name);
     }
+    assert_scraped(&run);
 }
