@@ -61,6 +61,24 @@ start_capture tight
 flipper --truth tight.json frames=10 work=15.6 frames=60
 stop_capture
 
+start_capture turns
+trace-cmd start -e sched_switch -f 'prev_comm == "stack-resolver" || next_comm == "stack-resolver"'
+trace-cmd stop
+# Its fault gives the resolver work, and its frames then leave no idle time for that.
+flipper frames=10 spin=2 ahead=1 work=17 until=/tmp/timed &
+sleep 0.5
+echo 1 >/sys/kernel/tracing/tracing_on
+# After 2 s the resolver is killed, and its exit is one long turn.
+sleep 1
+echo 0 >/sys/kernel/tracing/tracing_on
+touch /tmp/timed
+wait $!
+trace-cmd show >turns.txt
+trace-cmd reset
+grep THP_enabled /proc/$CAPTURE_PID/status >capture-pages.txt
+stop_capture
+frametrace capture --output /dev/null -- grep THP_enabled /proc/self/status >command-pages.txt
+
 start_weston
 start_capture storm
 clients=()
@@ -197,6 +215,34 @@ fn tracing_adds_no_miss_with_one_millisecond_to_spare() {
     let truth = recording.truth("tight");
     assert_eq!((truth.frames.len(), truth.late_frames().len()), (70, 0));
     assert_eq!(recording.report(&[]).hitches.len(), 0);
+}
+
+#[test]
+fn the_resolver_soon_gives_back_a_cpu_that_it_took_from_an_app() {
+    let switches = run().text("turns.txt").unwrap();
+    let switches = switches.lines().filter_map(|line| {
+        let (head, tasks) = line.split_once(": sched_switch: ")?;
+        let time_s: f64 = head.rsplit(' ').next()?.parse().unwrap();
+        Some((time_s, tasks))
+    });
+    let switches: Vec<_> = switches.collect();
+    let turns_ms: Vec<f64> = switches
+        .windows(2)
+        .filter(|pair| pair[0].1.contains("next_comm=stack-resolver"))
+        .map(|pair| (pair[1].0 - pair[0].0) * 1e3)
+        .collect();
+    assert!(!turns_ms.is_empty(), "it never took the CPU");
+    assert!(
+        turns_ms.iter().all(|&turn_ms| turn_ms < 1.0),
+        "{turns_ms:?}"
+    );
+}
+
+#[test]
+fn a_capture_gives_up_huge_pages_and_its_command_keeps_them() {
+    let pages = |name| run().text(&format!("{name}-pages.txt")).unwrap();
+    assert_eq!(pages("capture"), "THP_enabled:\t0\n");
+    assert_eq!(pages("command"), "THP_enabled:\t1\n");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::analysis::AnalysisArgs;
 use crate::agent::config::{Config, ReportFormat, parse_address};
 use crate::agent::{self, PeriodSpec, Replay};
-use crate::source::live::ProbeArgs;
+use crate::source::live::{ProbeArgs, courtesy};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -71,8 +71,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    // Huge pages would round a heap of 2 MB up to 6. Where this is refused, only memory is lost.
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
+    courtesy::use_small_pages();
     let replay = args.replay.clone().map(|path| Replay {
         path,
         speed: args.replay_speed,

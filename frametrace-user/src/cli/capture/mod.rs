@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 use super::report::{Format, ReportArgs, Reporter};
 use crate::entry::Entry;
 use crate::source::live::privileges::{self, Invoker};
-use crate::source::live::{Live, ProbeArgs};
+use crate::source::live::{Live, ProbeArgs, courtesy};
 use crate::typed;
 use annotations::Annotations;
 use command::Workload;
@@ -86,6 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         invoker.as_ref(),
         args.report.output.is_none(),
     )?;
+    courtesy::use_small_pages();
     annotations.command_pid = workload.as_ref().map(Workload::pid);
     let mut progress = ProgressLine::new(streams_to_stdout(&args.report));
     let mut limit = args.duration.unwrap_or(Duration::MAX);

@@ -23,7 +23,7 @@ use crate::entry::detail::{Kind, Selftest, selftest::Frame};
 use crate::export::staged::StagedFile;
 use crate::source::file::FileSource;
 use crate::source::live::privileges::{self, Invoker};
-use crate::source::live::{Live, ProbeArgs};
+use crate::source::live::{Live, ProbeArgs, courtesy};
 use crate::source::recording::Writer;
 use animation::Screen;
 use console::Console;
@@ -118,6 +118,7 @@ fn record(args: &Args) -> Result<Vec<Entry>> {
     let file = StagedFile::create(&args.output, args.force)?;
     privileges::drop_capabilities()?;
     live.start_resolving_stacks();
+    courtesy::use_small_pages();
 
     let mut screen: Box<dyn Screen + Send> = match stage {
         Stage::Console(console) => Box::new(console.show()?),

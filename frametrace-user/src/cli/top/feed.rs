@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::entry::Entry;
 use crate::export::printable;
 use crate::source::file::FileSource;
-use crate::source::live::{Live, ProbeArgs, privileges};
+use crate::source::live::{Live, ProbeArgs, courtesy, privileges};
 use crate::stats::Selection;
 
 const SPEEDS: std::ops::RangeInclusive<f64> = 0.01..=1000.0;
@@ -58,6 +58,7 @@ impl Feed {
         let mut live = Live::attach_with(args)?;
         privileges::give_up()?;
         live.start_resolving_stacks();
+        courtesy::use_small_pages();
         Ok(Self::Live(Box::new(live)))
     }
 

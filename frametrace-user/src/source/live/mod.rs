@@ -2,6 +2,7 @@
 
 pub mod btf;
 mod cgroup;
+pub(crate) mod courtesy;
 mod decode;
 mod gpu_sums;
 mod hooks;

@@ -9,6 +9,8 @@ use std::panic::{self, AssertUnwindSafe};
 use rustix::process::{self, DumpableBehavior, Pid, PidfdFlags, Signal};
 use rustix::process::{WaitId, WaitIdOptions};
 
+use crate::source::live::courtesy::give_way;
+
 /// These are meant for the parent, also where a service manager sends them to all of a unit.
 const IGNORED_SIGNALS: [i32; 7] = [
     libc::SIGHUP,
@@ -26,11 +28,19 @@ pub struct Child(std::os::fd::OwnedFd);
 
 impl Child {
     /// Runs `work` in a process whose only open files are `kept`. There must be no other thread.
-    pub fn fork(name: &CStr, kept: &[RawFd], work: impl FnOnce()) -> io::Result<Child> {
+    /// It is scheduled by `policy`.
+    pub fn fork(
+        name: &CStr,
+        policy: i32,
+        kept: &[RawFd],
+        work: impl FnOnce(),
+    ) -> io::Result<Child> {
         // SAFETY: with one thread, no lock is held in the child. That never returns from here, so
         // nothing drops a descriptor that it has closed.
         let pid = unsafe { libc::fork() };
         if pid == 0 {
+            // A new process is owed a turn, which would follow its parent's on the same CPU.
+            std::thread::yield_now();
             let has_worked = panic::catch_unwind(AssertUnwindSafe(|| {
                 isolate(name, kept).map(|()| work()).is_ok()
             }));
@@ -38,6 +48,8 @@ impl Child {
             unsafe { libc::_exit(i32::from(!has_worked.unwrap_or(false))) }
         }
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+        // Were the child to do this, it would first take a turn at its parent's priority.
+        give_way(pid, policy);
         Ok(Child(process::pidfd_open(pid, PidfdFlags::empty())?))
     }
 
@@ -90,11 +102,4 @@ fn isolate(name: &CStr, kept: &[RawFd]) -> io::Result<()> {
         first = next_kept.saturating_add(1);
     }
     Ok(())
-}
-
-/// `policy` is `SCHED_BATCH` or `SCHED_IDLE`, neither of which takes the CPU from an app on waking.
-pub fn give_way(policy: i32) {
-    let no_priority = 0i32;
-    // SAFETY: the kernel only reads the priority. If it refuses, the work is the same.
-    unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &no_priority) };
 }

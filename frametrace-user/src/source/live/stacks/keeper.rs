@@ -16,10 +16,11 @@ use rustix::time::ClockId;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::channel::{Channel, Received};
-use super::child::{Child, give_way};
+use super::child::Child;
 use super::mappings::Lister;
 use super::resolver;
 use crate::source::live::clock_ns;
+use crate::source::live::courtesy::use_small_pages;
 
 /// For each of the two queues. Further samples are left out.
 const MAX_QUEUED: usize = 64;
@@ -40,8 +41,8 @@ pub fn start(ring: Map, lister: OwnedFd) -> Result<(Channel, Child)> {
         bail!("their ring is of another kind");
     };
     let kept = [data.fd().as_fd(), lister.as_fd(), output.as_fd()].map(|it| it.as_raw_fd());
-    let child = Child::fork(c"stack-keeper", &kept, move || {
-        give_way(libc::SCHED_BATCH);
+    let child = Child::fork(c"stack-keeper", libc::SCHED_BATCH, &kept, move || {
+        use_small_pages();
         // SAFETY: it runs no code. Resolvers that end are then collected by the kernel.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
         // The parent warns when this ends.
@@ -218,8 +219,7 @@ impl Resolver {
     fn start() -> std::io::Result<Resolver> {
         let (channel, requests) = Channel::pair()?;
         let kept = [requests.as_fd().as_raw_fd()];
-        let _child = Child::fork(c"stack-resolver", &kept, || {
-            give_way(libc::SCHED_IDLE);
+        let _child = Child::fork(c"stack-resolver", libc::SCHED_IDLE, &kept, || {
             resolver::serve(requests);
         })?;
         Ok(Resolver {

@@ -13,6 +13,7 @@ use super::channel::{Channel, Received};
 use super::{files, mappings};
 use crate::bounded::BoundedMap;
 use crate::entry::detail::{StackFrame, StackSample};
+use crate::source::live::courtesy::in_short_turns;
 
 const MAX_FRAMES: usize = 48;
 /// Past this many, all are closed.
@@ -31,8 +32,8 @@ pub fn serve(mut requests: Channel) {
         && let Some((stack, mappings)) =
             rest.split_at_checked(head.page_count as usize * PAGE_BYTES)
     {
-        let answer = resolver.resolve(&head, stack, mappings).encode_to_vec();
-        requests.send(&answer);
+        let answer = in_short_turns(|| resolver.resolve(&head, stack, mappings));
+        requests.send(&answer.encode_to_vec());
     }
 }
 
