@@ -4,6 +4,7 @@ mod input;
 mod kept;
 mod programs {
     mod account;
+    mod beginnings;
     mod judge;
     mod report;
     mod sessions;

@@ -2,6 +2,7 @@
 
 mod account;
 mod arm64;
+mod beginnings;
 #[allow(dead_code, reason = "the lab's tests use the rest")]
 #[path = "../booted.rs"]
 mod booted;

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use frametrace::model::Hitch;
 use xtask::host::workspace;
 use xtask::lab::{Guest, Kernel};
 use xtask::scorecard::{Score, Session};
 
 use super::account::Account;
+use super::beginnings::hitches_from_each_post;
 use super::judge::judge;
 use super::report::Findings;
 use crate::runs::record_score;
@@ -147,12 +149,28 @@ test_each!(
 test_once!(
     stalls_are_found_with_their_length_and_culprit,
     stalls_are_followed_to_their_root,
+    sway_is_not_blamed_for_a_film_whenever_the_capture_begins,
     ten_healthy_minutes_give_at_most_one_false_hitch,
 );
 
 fn no_punctual_compositor_is_blamed(boot: &Boot) {
     let total: Session = boot.scores().into_iter().sum();
     assert_eq!(total.wrongly_on_compositor, 0);
+}
+
+/// Sway answers a post at once, so a film's callbacks come at two phases of the refresh.
+fn sway_is_not_blamed_for_a_film_whenever_the_capture_begins() {
+    let recording = SWAY.recording("mpv");
+    let player = Account::read(&recording.run, "mpv").about.pid;
+    let sway: u32 = recording.run.json("compositor.pid").unwrap();
+    let hitches = hitches_from_each_post(&recording);
+    let blamed_on = |pid| {
+        let culprit = |hitch: &&Hitch| hitch.blame.culprit.as_ref().map(|it| it.pid);
+        let hitches = hitches.iter().filter(|hitch| culprit(hitch) == Some(pid));
+        Vec::from_iter(hitches.map(|hitch| (hitch.present_ns, hitch.blame.cause)))
+    };
+    assert!(!blamed_on(player).is_empty());
+    assert_eq!(blamed_on(sway), []);
 }
 
 fn total(is_healthy: bool) -> Session {

@@ -1,6 +1,7 @@
 //! A recording from a guest, reported on by the host's build of frametrace.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -36,6 +37,10 @@ impl Recording {
         Recording { run, kernel, name }
     }
 
+    pub fn path(&self) -> PathBuf {
+        self.run.path(&format!("{}.ftr", self.name))
+    }
+
     /// What a workload wrote to `NAME.json`.
     pub fn truth(&self, name: &str) -> Truth {
         self.run.json(&format!("{name}.json")).unwrap()
@@ -47,8 +52,7 @@ impl Recording {
             Mutex::new(BTreeMap::new());
 
         let mut frametrace = Command::new(lab::binary("frametrace").unwrap());
-        let file = self.run.path(&format!("{}.ftr", self.name));
-        frametrace.arg("report").arg(file).args(flags);
+        frametrace.arg("report").arg(self.path()).args(flags);
         let key = format!("{frametrace:?}");
         let report = REPORTS.lock().unwrap().entry(key).or_default().clone();
         report

@@ -109,8 +109,11 @@ fn late_cue_ns(case: &Case) -> i64 {
         return 0;
     };
     let usual_ns = offer.gate_ns.and(case.usual.cue.high());
+    let cue = case.path.segment(Step::Cue);
+    // An answer that comes at once only looks late, if that frame was shown sooner than others.
+    let asked_ns = case.path.previous.and_then(|previous| previous.post_ns);
     let first_ns = usual_ns.map_or(0, |usual_ns| {
-        case.path.segment(Step::Cue).duration_ns() - usual_ns
+        cue.to_ns - (cue.from_ns + usual_ns).max(asked_ns.unwrap_or(i64::MIN))
     });
     let is_overdue = offer.later_request_ns > QUEUE_DEPTH.ns(case.period_ns);
     first_ns.max(0)
