@@ -266,6 +266,12 @@ fn a_queued_thread_names_whoever_had_its_cpu() {
     );
     assert_chain(|it| queued(it).runs(IDLE_CPU), RootKind::Quota, &[APP]);
     assert_chain(queued, RootKind::Unknown, &[APP]);
+    let kernels_own = |stall| {
+        let mut stall = queued(stall).runs(IDLE_CPU);
+        stall.journal.threads[0].family = 0;
+        stall
+    };
+    assert_chain(kernels_own, RootKind::Unknown, &[APP]);
     let throttled = |stall| {
         let mut stall = queued(stall).runs(STRANGER);
         stall.journal.waits.last_mut().unwrap().throttled = true;
