@@ -12,12 +12,13 @@ use crate::kernel::{
     Address, Serial, current_ids, follow, next_serial, now_ns, offset, read, read_at, value,
 };
 use crate::ring;
+use crate::shared::Shared;
 use crate::tasks::{self, Caller};
 use crate::x11;
 
 const MAX_CONNECTIONS: u32 = 256;
 pub const MAX_CONNECTIONS_PER_PROCESS: u32 = 64;
-const DISMISSED_BITS: u32 = 12;
+const HINT_BITS: u32 = 12;
 const AF_UNIX: u16 = 1;
 const SOCK_STREAM: u16 = 1;
 const MAX_ADDRESS_BYTES: u32 = 110;
@@ -29,16 +30,18 @@ pub struct Client {
     owner: u32,
     /// The packet that holds the newest commit, until the compositor has read it.
     pub unread_commit: Address,
+    /// The compositor's end; 0 until that has written.
+    server_socket: Address,
     /// The process that last read a commit.
     reader: u32,
     pub connection: Connection,
 }
 
 #[repr(C)]
-struct Dismissed {
-    /// Added to each entry, so that changing it makes them all stale.
-    generation: u64,
-    sockets: [u64; 1 << DISMISSED_BITS],
+struct Hint {
+    dismissed: u64,
+    /// The other end of a compositor's socket with this hash, or 0.
+    client_socket: Address,
 }
 
 /// By the client's socket.
@@ -47,47 +50,63 @@ static CLIENTS: HashMap<Address, Client> = HashMap::with_max_entries(MAX_CONNECT
 /// All zeros, and too large for the stack.
 #[map]
 static NEW_CLIENT: Array<Client> = Array::with_max_entries(1, 0);
-#[map]
-static DISMISSED: Array<Dismissed> = Array::with_max_entries(1, 0);
+/// By the hash of a socket.
+static HINTS: Shared<[Hint; 1 << HINT_BITS]> = Shared::new();
+/// Added to each dismissed socket, so that changing it makes them all stale.
+static GENERATION: Shared<u64> = Shared::new();
 
-impl Dismissed {
-    #[inline(always)]
-    fn entry(&mut self, socket: Address) -> &mut u64 {
-        let hash = socket.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - DISMISSED_BITS);
-        &mut self.sockets[hash as usize]
-    }
+#[inline(always)]
+fn hint(socket: Address) -> &'static mut Hint {
+    let hash = socket.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HINT_BITS);
+    &mut HINTS.get()[hash as usize]
 }
 
 #[inline(always)]
 pub fn is_dismissed(socket: Address) -> bool {
-    value(DISMISSED.get_ptr_mut(0)).is_none_or(|all| socket + all.generation == *all.entry(socket))
+    socket + *GENERATION.get() == hint(socket).dismissed
 }
 
 #[inline(always)]
 fn dismiss(socket: Address) {
-    if let Some(all) = value(DISMISSED.get_ptr_mut(0)) {
-        *all.entry(socket) = socket + all.generation;
-    }
+    hint(socket).dismissed = socket + *GENERATION.get();
 }
 
 #[inline(always)]
 pub fn reconsider(socket: Address) {
-    if let Some(all) = value(DISMISSED.get_ptr_mut(0)) {
-        *all.entry(socket) = 0;
-    }
+    *hint(socket) = Hint {
+        dismissed: 0,
+        client_socket: 0,
+    };
 }
 
 /// A new compositor has shown itself, and its sockets may have been dismissed.
 #[inline(always)]
 pub fn reconsider_all() {
-    if let Some(all) = value(DISMISSED.get_ptr_mut(0)) {
-        all.generation += 1;
-    }
+    *GENERATION.get() += 1;
 }
 
 #[inline(always)]
 pub fn client(socket: Address) -> Option<&'static mut Client> {
     value(CLIENTS.get_ptr_mut(socket))
+}
+
+/// The connection of which `socket` is either end, and its client's end.
+#[inline(always)]
+pub fn connection(socket: Address) -> Option<(&'static mut Client, Address)> {
+    let hinted = hint(socket).client_socket;
+    if hinted != 0
+        && let Some(client) = client(hinted)
+        && client.server_socket == socket
+    {
+        return Some((client, hinted));
+    }
+    if let Some(client) = client(socket) {
+        return Some((client, socket));
+    }
+    let peer = follow(socket, Field::UnixPeer);
+    let client = client(peer)?;
+    (client.server_socket, hint(socket).client_socket) = (socket, peer);
+    Some((client, peer))
 }
 
 /// A process that reads another's commits is a compositor, though a nested one never commits to KMS.

@@ -7,7 +7,7 @@
 //! Both commit only once the frame's GPU work is done, so its fences are listed here.
 
 use aya_ebpf::macros::{kprobe, map};
-use aya_ebpf::maps::{Array, LruHashMap, PerCpuArray};
+use aya_ebpf::maps::{LruHashMap, PerCpuArray};
 use aya_ebpf::programs::ProbeContext;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{Commit, Task};
@@ -15,6 +15,7 @@ use frametrace_ebpf::sync::Rendering;
 
 use crate::kernel::{Address, argument, current_ids, follow, now_ns, value};
 use crate::ring::WithFences;
+use crate::shared::Shared;
 use crate::tasks::{self, Caller};
 
 #[repr(C)]
@@ -34,8 +35,7 @@ struct Composition {
 /// By framebuffer.
 #[map]
 static COMPOSITIONS: LruHashMap<Address, Composition> = LruHashMap::with_max_entries(1024, 0);
-#[map]
-static LAST_COMMITTER: Array<u32> = Array::with_max_entries(1, 0);
+static LAST_COMMITTER: Shared<u32> = Shared::new();
 #[map]
 static RENDERING_SCRATCH: PerCpuArray<WithFences<Rendering>> = PerCpuArray::with_max_entries(1, 0);
 
@@ -48,7 +48,7 @@ fn framebuffer_handled(context: ProbeContext) -> u32 {
 #[inline(always)]
 fn note_handling(framebuffer: Address) {
     let tid = current_ids().1;
-    if framebuffer == 0 || LAST_COMMITTER.get(0) == Some(&tid) {
+    if framebuffer == 0 || *LAST_COMMITTER.get() == tid {
         return;
     }
     let time_ns = now_ns();
@@ -97,9 +97,7 @@ fn list_fences(framebuffer: Address, handling: &Handling) {
 
 #[inline(always)]
 pub fn note_committer(tid: u32) {
-    if let Some(last) = value(LAST_COMMITTER.get_ptr_mut(0)) {
-        *last = tid;
-    }
+    *LAST_COMMITTER.get() = tid;
 }
 
 /// Names the composer of a framebuffer that `commit` shows in place of `replaced`, unless it has a

@@ -1,6 +1,6 @@
 //! Fences: who made each, when it signalled, and which of them a frame is waiting for.
 
-use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use frametrace_ebpf::control::feature;
 use frametrace_ebpf::gpu::Measure;
@@ -39,11 +39,9 @@ pub struct Fence {
     pub awaited: u16,
 }
 
-#[map]
-static FENCES: Table<Fence, 12> = Table::new();
+static FENCES: Table<Fence, 4096> = Table::new();
 /// By the address of a fence's operations.
-#[map]
-static FENCE_KINDS: Table<Kind, 6> = Table::new();
+static FENCE_KINDS: Table<Kind, 64> = Table::new();
 
 #[inline(always)]
 pub fn find(fence: Address) -> Option<&'static mut Fence> {

@@ -22,6 +22,7 @@ use crate::kernel::{
     Address, Typed, current_ids, current_task, follow, has_feature, has_field, now_ns, offset,
     opaque, read, read_at, read_text, value,
 };
+use crate::shared::Shared;
 use crate::{stacks, tasks};
 
 const PAIR_BITS: u32 = 12;
@@ -62,8 +63,7 @@ struct Thread {
 #[map]
 static JOURNAL: Array<Log> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// By the hash of the task. With two places, a busy thread does not displace a sleeping one.
-#[map]
-static WATCHED: Array<[Thread; 2]> = Array::with_max_entries(1 << PAIR_BITS, 0);
+static WATCHED: Shared<[[Thread; 2]; 1 << PAIR_BITS]> = Shared::new();
 
 #[inline(always)]
 fn has(field: Field) -> bool {
@@ -76,24 +76,24 @@ pub fn at(base: Address, field: Field) -> Address {
 }
 
 #[inline(always)]
-fn pair(task: Address) -> Option<&'static mut [Thread; 2]> {
+fn pair(task: Address) -> &'static mut [Thread; 2] {
     let hash = task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PAIR_BITS);
-    value(WATCHED.get_ptr_mut(hash as u32))
+    &mut WATCHED.get()[hash as usize]
 }
 
 #[inline(always)]
-fn watch(task: Address) -> Option<&'static mut Thread> {
-    let [first, second] = pair(task)?;
+fn watch(task: Address) -> &'static mut Thread {
+    let [first, second] = pair(task);
     if first.task == task {
-        return Some(first);
+        return first;
     }
     if second.task == task {
-        return Some(second);
+        return second;
     }
     let is_first_stale = first.switched_ns <= second.switched_ns;
     let thread = if is_first_stale { first } else { second };
     thread.begin(task);
-    Some(thread)
+    thread
 }
 
 #[raw_tracepoint]
@@ -102,18 +102,14 @@ fn thread_switched(context: RawTracePointContext) -> u32 {
         return 0;
     };
     let was_preempted = context.arg::<u64>(0) as u8 != 0;
-    if let Some(previous) = watch(context.arg(1)) {
-        previous.leave(log, now_ns, was_preempted);
-    }
-    if let Some(next) = watch(context.arg(2)) {
-        next.arrive(log, now_ns);
-    }
+    watch(context.arg(1)).leave(log, now_ns, was_preempted);
+    watch(context.arg(2)).arrive(log, now_ns);
     0
 }
 
 #[raw_tracepoint]
 fn thread_waking(context: RawTracePointContext) -> u32 {
-    let (Some(log), Some(thread)) = (value(JOURNAL.get_ptr_mut(0)), watch(context.arg(0))) else {
+    let (Some(log), thread) = (value(JOURNAL.get_ptr_mut(0)), watch(context.arg(0))) else {
         return 0;
     };
     // It has not got as far as sleeping.
@@ -158,7 +154,7 @@ fn thread_renamed(context: RawTracePointContext) -> u32 {
 #[unsafe(link_section = "raw_tp")]
 extern "C" fn sleeping_call(context: *mut c_void) -> u32 {
     let tid = RawTracePointContext::new(context).arg::<u64>(0) as u32;
-    let threads = tasks::task_of(tid).and_then(pair).into_iter().flatten();
+    let threads = tasks::task_of(tid).map(pair).into_iter().flatten();
     let mut sleepers = threads.filter(|thread| thread.tid == tid && thread.woken_ns == 0);
     sleepers.next().map_or(u32::MAX, |thread| thread.sleep.call)
 }

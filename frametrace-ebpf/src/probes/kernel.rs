@@ -7,7 +7,7 @@ use aya_ebpf::Global;
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
-use aya_ebpf::programs::ProbeContext;
+use aya_ebpf::programs::{FEntryContext, ProbeContext};
 use frametrace_ebpf::layout::{FIELD_COUNT, Field, MISSING};
 pub use frametrace_ebpf::verifier::{opaque, repeat};
 use zerocopy::FromBytes;
@@ -134,6 +134,11 @@ impl Typed {
     pub fn current_task() -> Typed {
         // SAFETY: the helper takes nothing and cannot fail.
         Typed(unsafe { helpers::bpf_get_current_task_btf() }.cast())
+    }
+
+    #[inline(always)]
+    pub fn argument(context: &FEntryContext, index: usize) -> Typed {
+        Typed(context.arg(index))
     }
 
     /// Where this task's user registers were saved when it entered the kernel.

@@ -1,8 +1,8 @@
 //! The eBPF programs of frametrace, one file for each family of hooks.
 //!
 //! Kernel pointers are plain numbers here, read through the kernel's checked helpers. Only the
-//! current task is read with plain loads, which the verifier checks.
-//! Whatever a `bpf_loop` callback changes lives in a map, where the verifier assumes no value.
+//! current task and the arguments of fentry are read with plain loads, which the verifier checks.
+//! Whatever a `bpf_loop` callback changes lives in a map or a static, where the verifier assumes no value.
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch)]
@@ -21,6 +21,7 @@ mod kernel;
 mod power;
 mod ring;
 mod scheduler;
+mod shared;
 mod sockets;
 mod stacks;
 mod sums;

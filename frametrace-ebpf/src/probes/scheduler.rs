@@ -31,8 +31,7 @@ struct Ring {
 }
 
 /// By scheduler. Some drivers make one for every queue of every process.
-#[map]
-static GPU_RINGS: Table<Ring, 9> = Table::new();
+static GPU_RINGS: Table<Ring, 512> = Table::new();
 /// In the order in which they were first seen.
 #[map]
 static GPU_DEVICES: Array<[Address; 8]> = Array::with_max_entries(1, 0);

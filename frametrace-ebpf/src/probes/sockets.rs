@@ -16,8 +16,8 @@ use frametrace_ebpf::wayland::{
 use crate::admission::{self, Client};
 use crate::cursor::Cursor;
 use crate::kernel::{
-    Address, argument, current_ids, follow, has_feature, now_ns, offset, read, repeat, untyped,
-    value,
+    Address, Typed, argument, current_ids, follow, has_feature, now_ns, offset, read, repeat,
+    untyped, value,
 };
 use crate::ring::{self, WithFences};
 use crate::stacks;
@@ -91,14 +91,18 @@ fn socket_write(context: ProbeContext) -> u32 {
 
 #[fentry]
 fn socket_read(context: FEntryContext) -> u32 {
-    receive(context.arg(0), context.arg(1), context.arg(2));
+    let packet = Typed::argument(&context, 0);
+    let writer = packet.follow(offset(Field::PacketSocket)).address();
+    receive(writer, packet.address(), context.arg(1), context.arg(2));
     0
 }
 
 #[kprobe]
 fn socket_read_kprobe(context: ProbeContext) -> u32 {
+    let packet = argument(&context, 0);
     receive(
-        argument(&context, 0),
+        follow(packet, Field::PacketSocket),
+        packet,
         argument(&context, 1) as u32,
         argument(&context, 2) as u32,
     );
@@ -132,12 +136,12 @@ fn write(address: Address, iterator: Address, length: u32) {
     if admission::is_dismissed(socket) {
         return;
     }
-    let mut found = find_client(socket);
+    let mut found = admission::connection(socket);
     if found.is_none() {
         if admission::consider(socket) {
             return x11::write(socket, address, iterator, length);
         }
-        found = find_client(socket);
+        found = admission::connection(socket);
     }
     let (Some((client, client_socket)), Some(scratch)) =
         (found, value(WRITE_SCRATCH.get_ptr_mut(0)))
@@ -157,16 +161,6 @@ fn write(address: Address, iterator: Address, length: u32) {
     if client.connection.is_foreign() {
         admission::give_up(scratch.packet.client_socket);
     }
-}
-
-/// The connection, and its client's end.
-#[inline(always)]
-fn find_client(socket: Address) -> Option<(&'static mut Client, Address)> {
-    if let Some(client) = admission::client(socket) {
-        return Some((client, socket));
-    }
-    let peer = follow(socket, Field::UnixPeer);
-    Some((admission::client(peer)?, peer))
 }
 
 #[inline(always)]
@@ -204,12 +198,14 @@ fn parse<const IS_REQUEST: bool>(client: &mut Client, scratch: &mut Scratch) {
 
 /// The reader is given `length` bytes of a packet, from `skip` past those already taken.
 #[inline(always)]
-fn receive(packet: Address, skip: u32, length: u32) {
-    let writer = follow(packet, Field::PacketSocket);
+fn receive(writer: Address, packet: Address, skip: u32, length: u32) {
     if admission::is_dismissed(writer) {
         return;
     }
-    if let Some(client) = admission::client(writer) {
+    let Some((client, client_socket)) = admission::connection(writer) else {
+        return x11::receive(writer, packet, skip, length);
+    };
+    if client_socket == writer {
         if client.unread_commit != packet {
             return;
         }
@@ -220,7 +216,7 @@ fn receive(packet: Address, skip: u32, length: u32) {
             ring::send(now_ns, client.id, record::CompositorRead { task });
             admission::note_reader(client, task.pid);
         }
-    } else if let Some(client) = admission::client(follow(writer, Field::UnixPeer)) {
+    } else {
         let (has_cue, has_input) = client.connection.client_reads();
         if !has_cue && !has_input {
             return;
@@ -233,8 +229,6 @@ fn receive(packet: Address, skip: u32, length: u32) {
         if has_input {
             ring::send(now_ns, client.id, record::InputRead { task });
         }
-    } else {
-        x11::receive(writer, packet, skip, length);
     }
 }
 

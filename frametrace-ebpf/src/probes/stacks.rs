@@ -21,6 +21,7 @@ use crate::kernel::{
     Address, Typed, current_ids, current_task, follow, has_feature, opaque, read, read_at,
     read_user, value,
 };
+use crate::shared::Shared;
 
 /// `PF_EXITING`, `PF_IO_WORKER` and `PF_KTHREAD`.
 const HAS_NO_USER_STACK: u32 = 0x4 | 0x10 | 0x0020_0000;
@@ -44,8 +45,7 @@ struct Listing {
 /// Room for 31 copies. One that does not fit is left out, and is no loss of frames.
 #[map]
 static STACKS: RingBuf = RingBuf::with_byte_size(512 << 10, 0);
-#[map]
-static WATCH: Array<Watch> = Array::with_max_entries(1, 0);
+static WATCH: Shared<Watch> = Shared::new();
 #[map]
 static TICKS: PerCpuArray<Cpu> = PerCpuArray::with_max_entries(1, 0);
 /// Only one process lists mappings.
@@ -59,7 +59,7 @@ fn at(base: Address, field: StackField) -> Address {
 
 #[inline(always)]
 fn watch() -> Option<&'static mut Watch> {
-    has_feature(feature::STACKS).then(|| value(WATCH.get_ptr_mut(0)))?
+    has_feature(feature::STACKS).then(|| WATCH.get())
 }
 
 #[inline(never)]

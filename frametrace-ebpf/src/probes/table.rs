@@ -1,8 +1,7 @@
 //! A table by address or id that takes no lock, and costs a fifth of what the kernel's hash maps do.
 
-use aya_ebpf::maps::Array;
-
-use crate::kernel::{opaque, value};
+use crate::kernel::opaque;
+use crate::shared::Shared;
 
 const WAYS: usize = 4;
 
@@ -13,9 +12,8 @@ struct Set<V> {
     values: [V; WAYS],
 }
 
-/// Has four places for each of 2 to the power of `BITS` hashes. A fifth key displaces another.
-#[repr(transparent)]
-pub struct Table<V, const BITS: u32>(Array<Set<V>>);
+/// Has four places for each of `SETS` hashes, a power of two. A fifth key displaces another.
+pub struct Table<V, const SETS: usize>(Shared<[Set<V>; SETS]>);
 
 impl<V> Set<V> {
     /// The place that has this key, if one does. With no branch, the verifier has one path to follow.
@@ -45,15 +43,15 @@ impl<V> Set<V> {
     }
 }
 
-impl<V: 'static, const BITS: u32> Table<V, BITS> {
+impl<V: 'static, const SETS: usize> Table<V, SETS> {
     pub const fn new() -> Self {
-        Self(Array::with_max_entries(1 << BITS, 0))
+        Self(Shared::new())
     }
 
     #[inline(always)]
     fn set(&self, key: u64) -> Option<&'static mut Set<V>> {
-        let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - BITS);
-        value(self.0.get_ptr_mut(hash as u32)).filter(|_| key != 0)
+        let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SETS.ilog2());
+        (key != 0).then(|| &mut self.0.get()[hash as usize])
     }
 
     #[inline(always)]

@@ -45,10 +45,8 @@ impl Process {
     }
 }
 
-#[map]
-static THREADS: Table<Thread, 10> = Table::new();
-#[map]
-static PROCESSES: Table<Process, 10> = Table::new();
+static THREADS: Table<Thread, 1024> = Table::new();
+static PROCESSES: Table<Process, 1024> = Table::new();
 /// One for each [`Caller`].
 #[map]
 static DESCRIPTIONS: PerCpuArray<Framed<record::Process>> = PerCpuArray::with_max_entries(4, 0);

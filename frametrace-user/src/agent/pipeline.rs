@@ -85,10 +85,7 @@ impl Pipeline {
             return events.clear();
         };
         self.events += events.len() as u64;
-        let lengths = Vec::from_iter(events.split_inclusive(Entry::is_watermark).map(<[_]>::len));
-        let mut events = events.drain(..);
-        for length in lengths {
-            let batch: Batch = events.by_ref().take(length).collect();
+        for batch in take_batches(events) {
             self.sinks.flight.record(batch.clone());
             engine.push_entries(&batch, &mut |finding| self.sinks.observe(finding));
         }
@@ -142,6 +139,19 @@ impl Pipeline {
         self.recent = Some((Instant::now(), pending.clone()));
         pending
     }
+}
+
+/// Cuts `events` after each watermark, and leaves room for as many as the first batch had.
+fn take_batches(events: &mut Vec<Entry>) -> impl Iterator<Item = Batch> + use<> {
+    let mut batches = Vec::new();
+    while let Some((_, earlier)) = events.split_last() {
+        let batch = match earlier.iter().rposition(Entry::is_watermark) {
+            Some(watermark) => events.split_off(watermark + 1),
+            None => std::mem::replace(events, Vec::with_capacity(events.len() * 5 / 4)),
+        };
+        batches.push(batch);
+    }
+    batches.into_iter().rev().map(Batch::from)
 }
 
 fn judge(excerpt: &Excerpt, options: Options) -> anyhow::Result<RecentReport> {

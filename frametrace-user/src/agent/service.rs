@@ -25,8 +25,6 @@ use crate::entry::Entry;
 const RESTART_EXIT_CODE: u8 = 75;
 /// A disk that hangs must not keep the agent from stopping.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
-/// After a storm, the batch buffer goes back to this.
-const RESTING_BATCH_EVENTS: usize = 2048;
 
 pub struct Signals {
     terminate: Signal,
@@ -121,7 +119,7 @@ impl<'a> Service<'a> {
                 }
                 _ = signals.report.recv() => self.report_on_signal(),
                 update = self.feed.next(&mut self.events) => match update? {
-                    Update::Events => self.judge_batch(),
+                    Update::Events => self.pipeline.push(&mut self.events),
                     Update::Ended => {
                         self.pipeline.finish();
                         log::info!("the replay has ended; its metrics stay as they are");
@@ -167,17 +165,9 @@ impl<'a> Service<'a> {
         }
     }
 
-    fn judge_batch(&mut self) {
-        let batch_events = self.events.len();
-        self.pipeline.push(&mut self.events);
-        if batch_events < RESTING_BATCH_EVENTS / 2 {
-            self.events.shrink_to(RESTING_BATCH_EVENTS);
-        }
-    }
-
     fn catch_up_with_probes(&mut self) {
         self.feed.drain(&mut self.events);
-        self.judge_batch();
+        self.pipeline.push(&mut self.events);
     }
 
     fn do_what_is_due(&mut self) {

@@ -322,6 +322,7 @@ impl Judge {
         }
     }
 
+    #[inline(always)]
     fn emit(
         &mut self,
         mut frame: Frame,

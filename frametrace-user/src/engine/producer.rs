@@ -150,12 +150,11 @@ impl Producer {
         if let Some((path, setting)) = path.as_ref().zip(setting).filter(|_| surface.is_none()) {
             verdict.tail = self.tail(path, context, setting, verdict.spare_vsyncs);
         }
-        let no_journals = Journals::default();
         let case = path.map(|path| Case {
             path,
             usual: &self.usual,
             journals: if clients_decide {
-                &no_journals
+                Journals::none()
             } else {
                 context.journals
             },

@@ -5,15 +5,13 @@ const KEPT: usize = 32;
 #[derive(Clone, Default)]
 pub struct Recent {
     values_ns: [i64; KEPT],
-    count: usize,
-    next: usize,
+    pushed: u64,
 }
 
 impl Recent {
     pub fn push(&mut self, value_ns: i64) {
-        self.values_ns[self.next] = value_ns;
-        self.next = (self.next + 1) % KEPT;
-        self.count = KEPT.min(self.count + 1);
+        self.values_ns[self.pushed as usize % KEPT] = value_ns;
+        self.pushed += 1;
     }
 
     pub fn median(&self) -> Option<i64> {
@@ -27,7 +25,10 @@ impl Recent {
 
     fn percentile(&self, percent: usize) -> Option<i64> {
         let mut values_ns = self.values_ns;
-        percentile(&mut values_ns[..self.count], percent)
+        percentile(
+            &mut values_ns[..self.pushed.min(KEPT as u64) as usize],
+            percent,
+        )
     }
 }
 

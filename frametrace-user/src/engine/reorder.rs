@@ -63,13 +63,14 @@ impl Reorder {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn order(left: &Entry, right: &Entry) -> Ordering {
     let by_time = left.time_ns().cmp(&right.time_ns());
     by_time.then_with(|| tie_break(left).cmp(&tie_break(right)))
 }
 
 /// Orders events of one instant so that causes come first, whichever CPU reported first.
+#[inline(never)]
 fn tie_break(event: &Entry) -> (u8, u32) {
     match event.kind() {
         Some(Kind::Session(_)) => (0, 0),

@@ -160,11 +160,14 @@ impl Distribution {
     }
 
     fn ranked(&self) -> Ranked {
-        let exact = self.exact.iter().map(|&value| (value as f64, 1));
+        // There are exact samples or buckets, never both, and integers sort faster.
+        let mut exact = self.exact.clone();
+        exact.sort_unstable();
         let buckets = self.buckets.values();
         let means = buckets.map(|bucket| (bucket.sum / bucket.count as f64, bucket.count));
-        let mut steps: Vec<(f64, u64)> = exact.chain(means).collect();
+        let mut steps = Vec::from_iter(means);
         steps.sort_unstable_by(|left, right| left.0.total_cmp(&right.0));
+        steps.extend(exact.into_iter().map(|value| (value as f64, 1)));
         let mut count = 0;
         for step in &mut steps {
             count += step.1;

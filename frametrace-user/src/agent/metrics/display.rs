@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use prometheus_client::metrics::histogram::Histogram;
-
 use super::Series;
+use super::histogram::Histogram;
 use super::timing::{Timing, observe_latency, seconds};
 use crate::model::{Cause, Display, Frame, Hitch, Pause, RootKind, Stall};
 

@@ -1,6 +1,7 @@
 //! Adds findings up into metrics with bounded labels.
 
 mod display;
+mod histogram;
 mod process;
 mod snapshot;
 mod table;

@@ -1,8 +1,7 @@
 //! The metrics of all the processes that share a name.
 
-use prometheus_client::metrics::histogram::Histogram;
-
 use super::Series;
+use super::histogram::Histogram;
 use super::throughput::ThroughputMetrics;
 use super::timing::{Timing, observe_latency};
 use crate::model::{Frame, ScrollReason, ScrollTally};

@@ -19,6 +19,8 @@ pub struct Row<T> {
 pub struct Table<T> {
     rows: Vec<Row<T>>,
     indices: FxHashMap<Arc<str>, usize>,
+    /// Where the last two names were found. Frames come by turns from an app and its compositor.
+    latest: [usize; 2],
     capacity: usize,
 }
 
@@ -27,6 +29,7 @@ impl<T: Default> Table<T> {
         Self {
             rows: Vec::new(),
             indices: FxHashMap::default(),
+            latest: [0; 2],
             capacity,
         }
     }
@@ -41,10 +44,12 @@ impl<T: Default> Table<T> {
 
     /// The metrics for a name from the traced system, begun if need be.
     pub fn touch(&mut self, name: &str, now_ns: u64) -> &mut T {
-        let index = match self.indices.get(name) {
-            Some(&index) => index,
-            None => self.admit(name),
-        };
+        let is_named = |&index: &usize| self.rows.get(index).is_some_and(|row| *row.label == *name);
+        let index = self.latest.into_iter().find(is_named).unwrap_or_else(|| {
+            let known = self.indices.get(name).copied();
+            self.latest = [known.unwrap_or_else(|| self.admit(name)), self.latest[0]];
+            self.latest[0]
+        });
         let row = &mut self.rows[index];
         row.used_ns = now_ns;
         &mut row.metrics

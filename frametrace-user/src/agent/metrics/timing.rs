@@ -3,8 +3,7 @@
 //! Bounds are the same on every device, so that a fleet's histograms add up. Each classic bound lies
 //! just above a common refresh period or a multiple of one, so steady frames fill one bucket.
 
-use prometheus_client::metrics::histogram::{Histogram, NativeHistogramConfig};
-
+use super::histogram::Histogram;
 use crate::model::Frame;
 
 const MISSED_VSYNCS: &[f64] = &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 10.0, 20.0, 40.0];
@@ -16,21 +15,13 @@ const LATENCY_SECONDS: &[f64] = &[
     0.0045, 0.009, 0.012, 0.0175, 0.025, 0.035, 0.052, 0.07, 0.1, 0.15, 0.25, 0.7,
 ];
 
-/// Eight native buckets to each doubling: 9% wide.
-const NATIVE_SCHEMA: i8 = 3;
-/// Past this, a histogram halves its resolution.
-const MAX_NATIVE_BUCKETS: usize = 160;
-
 pub fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
 }
 
-fn begin<'a>(histogram: &'a mut Option<Histogram>, bounds: &[f64]) -> &'a Histogram {
-    histogram.get_or_insert_with(|| {
-        let native = NativeHistogramConfig::with_schema(NATIVE_SCHEMA);
-        let native = native.max_buckets(MAX_NATIVE_BUCKETS);
-        Histogram::new_classic_and_native(bounds.iter().copied(), native)
-    })
+#[inline]
+fn begin<'a>(histogram: &'a mut Option<Histogram>, bounds: &'static [f64]) -> &'a mut Histogram {
+    histogram.get_or_insert_with(|| Histogram::new(bounds))
 }
 
 pub fn observe_latency(histogram: &mut Option<Histogram>, latency_ns: u64) {

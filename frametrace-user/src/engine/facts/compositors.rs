@@ -100,13 +100,19 @@ impl Compositor {
 
     /// The last reading before `time_ns`, and the first one from then on.
     pub fn clocks_around(&self, time_ns: i64) -> [Option<ThreadClock>; 2] {
-        let next = self.clocks.partition_point(|clock| clock.time_ns < time_ns);
+        let next = self.readings_before(time_ns);
         [next.wrapping_sub(1), next].map(|index| self.clocks.get(index).copied())
+    }
+
+    /// What is asked about is a few frames old, so this looks from the end.
+    fn readings_before(&self, time_ns: i64) -> usize {
+        let last = self.clocks.iter().rposition(|it| it.time_ns < time_ns);
+        last.map_or(0, |last| last + 1)
     }
 
     /// When the serving thread began the stretch of work that ended at `end_ns` with `clock`.
     pub fn composition_start_ns(&self, end_ns: i64, clock: Option<ThreadClock>) -> i64 {
-        let next = self.clocks.partition_point(|clock| clock.time_ns < end_ns);
+        let next = self.readings_before(end_ns);
         let Some(before) = next
             .checked_sub(1)
             .and_then(|before| self.clocks.get(before))

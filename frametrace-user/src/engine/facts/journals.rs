@@ -1,6 +1,7 @@
 //! What threads did around gaps between frames, and where in their code they were.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::LazyLock;
 
 use super::processes::bounded_text;
 use super::records::signed_ns;
@@ -85,6 +86,11 @@ pub struct Journals {
 }
 
 impl Journals {
+    pub fn none() -> &'static Self {
+        static NONE: LazyLock<Journals> = LazyLock::new(Journals::default);
+        &NONE
+    }
+
     pub fn add(&mut self, time_ns: i64, part: &detail::Journal) {
         let from_ns = signed_ns(part.from_ns);
         let continues = |last: &Journal| (last.from_ns, last.until_ns) == (from_ns, time_ns);

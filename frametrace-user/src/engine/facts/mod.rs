@@ -60,6 +60,7 @@ impl Facts {
     }
 
     /// Takes the next event in time order. What needs no verdict goes straight to `sink`.
+    #[inline(always)]
     pub fn observe(&mut self, time_ns: i64, kind: &Kind, sink: &mut dyn FnMut(&Finding)) {
         match kind {
             Kind::Vblank(vblank) => {

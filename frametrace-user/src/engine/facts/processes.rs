@@ -103,21 +103,23 @@ impl Processes {
             return None;
         }
         if !self.by_pid.contains_key(&pid) {
-            let (key, name) = (self.next_key(), UNNAMED.to_owned());
-            self.insert(
-                Process {
-                    key,
-                    pid,
-                    name,
-                    ..Process::default()
-                },
-                None,
-            );
+            self.insert_unnamed(pid);
         }
         self.uses += 1;
         let entry = self.by_pid.get_mut(&pid)?;
         entry.last_use = self.uses;
         Some(entry)
+    }
+
+    #[cold]
+    fn insert_unnamed(&mut self, pid: u32) {
+        let process = Process {
+            key: self.next_key(),
+            pid,
+            name: UNNAMED.to_owned(),
+            ..Process::default()
+        };
+        self.insert(process, None);
     }
 
     fn next_key(&mut self) -> u64 {

@@ -1,7 +1,8 @@
 //! Compositors and X servers that leave a commit unread: the screen is frozen, and no flip will come to say so.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::records::{ThreadClock, unsigned_ns};
 use crate::event::{ThreadSample, ThreadState};
@@ -22,7 +23,7 @@ struct Wait {
 /// The oldest commit that each compositor has yet to read, by its pid.
 #[derive(Default)]
 pub struct Unread {
-    waits: BTreeMap<u32, Wait>,
+    waits: FxHashMap<u32, Wait>,
 }
 
 impl Unread {
@@ -53,6 +54,9 @@ impl Unread {
 
     /// The compositor is alive, or gone.
     pub fn end(&mut self, compositor_pid: u32, time_ns: i64, sink: &mut dyn FnMut(&Finding)) {
+        if self.waits.is_empty() {
+            return;
+        }
         if let Some(stall) = self
             .waits
             .remove(&compositor_pid)

@@ -113,8 +113,11 @@ impl Linker<'_> {
             let inferred = || Some((self.inferred(surface)?, Link::Inferred));
             let shown = reported.or_else(|| may_infer.then(inferred).flatten());
             let key = u64::from(connection_id) << 32 | u64::from(surface_id);
-            frames
-                .extend(shown.and_then(|(position, link)| self.take(key, surface, position, link)));
+            if let Some((position, link)) = shown
+                && let Some(frame) = self.take(key, surface, position, link)
+            {
+                frames.push(frame);
+            }
             self.let_hidden_go(surface);
         }
     }
@@ -348,17 +351,20 @@ impl Linker<'_> {
             .range(..=position)
             .any(|waiting| waiting.passed_over);
         let oldest_post_ns = oldest.post.work.post_ns;
-        let resolve = |mut waiting: Waiting| {
-            self.fences.resolve(
-                &waiting.fences,
-                self.flip.present_ns,
-                &mut waiting.post.work,
-            );
-            waiting
+        let resolve = |waiting: &mut Waiting| {
+            let (fences, work) = (&waiting.fences, &mut waiting.post.work);
+            self.fences.resolve(fences, self.flip.present_ns, work);
         };
-        let older = surface.waiting.drain(..position).filter(|_| !was_hidden);
-        let dropped = older.map(|waiting| resolve(waiting).post).collect();
-        let shown = resolve(surface.waiting.pop_front()?);
+        let mut dropped = Vec::with_capacity(position);
+        for _ in 0..position {
+            let mut older = surface.waiting.pop_front()?;
+            if !was_hidden {
+                resolve(&mut older);
+                dropped.push(older.post);
+            }
+        }
+        resolve(surface.waiting.front_mut()?);
+        let shown = surface.waiting.pop_front()?;
         surface.called_back_before_flip = shown
             .callback_ns
             .is_some_and(|callback_ns| callback_ns < self.flip.present_ns);

@@ -182,6 +182,7 @@ impl<'a> Path<'a> {
         self.commit.latch_ns < passed_ns && done_ns > passed_ns
     }
 
+    #[inline(always)]
     pub fn clock(&self, hand: Hand) -> Option<ThreadClock> {
         let [before, after] = self.commit.main_clocks_around;
         match hand {
@@ -194,6 +195,7 @@ impl<'a> Path<'a> {
     }
 
     /// What a thread's clocks say of the time since the frame before.
+    #[inline(always)]
     pub fn spent(&self, hand: Hand) -> Option<Spent> {
         let cue_ns = match (hand, self.surface) {
             (Hand::Poster, _) | (_, None) => self.end_ns(Step::Cue),

@@ -51,6 +51,7 @@ pub struct Gaps {
 }
 
 impl Gaps {
+    #[inline]
     pub fn observe(&mut self, event: &Event) {
         let time_ns = event.time_ns;
         match &event.kind {

@@ -38,42 +38,55 @@ struct Described {
     name: String,
 }
 
-/// A `match` on the kind of a record that gives each arm the body, and any bytes after it.
+/// What a record turns into. Adding each where it is made spares copying an event of any size.
+trait Decoded: Sized {
+    fn add_to(self, _entries: &mut Vec<Entry>, _time_ns: u64) {}
+}
+
+impl Decoded for () {}
+
+impl Decoded for Kind {
+    #[inline(always)]
+    fn add_to(self, entries: &mut Vec<Entry>, time_ns: u64) {
+        entries.push(event::at(time_ns, self).into());
+    }
+}
+
+impl Decoded for detail::Kind {
+    fn add_to(self, entries: &mut Vec<Entry>, time_ns: u64) {
+        entries.push(Entry::detail(time_ns, self));
+    }
+}
+
+/// A `match` on the kind of a record that gives each arm the body, and any bytes after it, and adds
+/// what the arm has [`Decoded`].
 macro_rules! by_kind {
-    ($header:ident, $bytes:ident, $rest:ident; $($type:ident($body:pat) => $arm:expr,)*) => {
+    ($header:ident, $bytes:ident, $rest:ident, $events:ident; $($type:ident($body:pat) => $arm:expr,)*) => {
         match $header.kind {
             $(record::$type::KIND => {
                 let ($body, $rest) = record::$type::read_from_prefix($bytes).ok()?;
                 let _ = $rest;
-                $arm
+                $arm.add_to($events, $header.time_ns);
+                Some(())
             })*
-            _ => return None,
+            _ => None,
         }
     };
 }
 
 impl Decoder {
     pub fn decode(&mut self, bytes: &[u8], events: &mut Vec<Entry>) {
-        if let Ok((header, body)) = Header::read_from_prefix(bytes)
-            && let Some(kind) = self.kind(header, body, events)
-        {
-            let warning = self.unsubmitted.observe(&kind);
-            events.extend(warning.map(|warning| event::at(header.time_ns, warning).into()));
-            events.push(event::at(header.time_ns, kind).into());
+        if let Ok((header, body)) = Header::read_from_prefix(bytes) {
+            self.add_entries(header, body, events);
         }
     }
 
-    /// The record's event. Any that must precede it are added to `events`.
-    fn kind(&mut self, header: Header, bytes: &[u8], events: &mut Vec<Entry>) -> Option<Kind> {
+    fn add_entries(&mut self, header: Header, bytes: &[u8], events: &mut Vec<Entry>) -> Option<()> {
         let Header {
             time_ns, subject, ..
         } = header;
         let (display, connection, pid) = (subject, subject, subject);
-        let note = |kind, events: &mut Vec<Entry>| {
-            events.push(Entry::detail(time_ns, kind));
-            None
-        };
-        Some(by_kind! { header, bytes, rest;
+        by_kind! { header, bytes, rest, events;
             Vblank(it) => {
                 self.introduce_bare_pipe(header, events);
                 Kind::Vblank(event::Vblank {
@@ -88,20 +101,25 @@ impl Decoder {
                 Kind::Delivery(event::Delivery { display, sequence: it.sequence.into(), pid: 0 })
             },
             Display(it) => Kind::Display(if_changed(&mut self.displays, display, describe_display(display, &it))?),
-            Commit(it) => Kind::Commit(event::Commit {
-                display,
-                commit: it.commit,
-                task: task(it.task),
-                submit_ns: it.submit_ns,
-                fences: fences(rest),
-                modeset: it.flags & commit_flag::MODESET != 0,
-                tearing: it.flags & commit_flag::TEARING != 0,
-                cursor_only: it.flags & commit_flag::CURSOR_ONLY != 0,
-                blocking: it.flags & commit_flag::BLOCKING != 0,
-                scanout_pid: it.scanout_pid,
-                composed_ns: it.composed_ns,
-                composer: task(it.composer).filter(|_| it.composed_ns != 0).map(Box::new),
-            }),
+            Commit(it) => {
+                if let Some(warning) = self.unsubmitted.observe(it.submit_ns) {
+                    warning.add_to(events, time_ns);
+                }
+                Kind::Commit(event::Commit {
+                    display,
+                    commit: it.commit,
+                    task: task(it.task),
+                    submit_ns: it.submit_ns,
+                    fences: fences(rest),
+                    modeset: it.flags & commit_flag::MODESET != 0,
+                    tearing: it.flags & commit_flag::TEARING != 0,
+                    cursor_only: it.flags & commit_flag::CURSOR_ONLY != 0,
+                    blocking: it.flags & commit_flag::BLOCKING != 0,
+                    scanout_pid: it.scanout_pid,
+                    composed_ns: it.composed_ns,
+                    composer: task(it.composer).filter(|_| it.composed_ns != 0).map(Box::new),
+                })
+            },
             CommitAbort(it) => Kind::CommitAbort(event::CommitAbort { commit: it.commit }),
             Flip(it) => Kind::Flip(event::Flip {
                 display,
@@ -136,7 +154,6 @@ impl Decoder {
             }),
             SuspendStep(_) => {
                 self.suspend_span_ns.get_or_insert((time_ns, time_ns)).1 = time_ns;
-                return None;
             },
             SurfaceCommit(it) => Kind::SurfaceCommit(event::SurfaceCommit {
                 connection,
@@ -151,29 +168,29 @@ impl Decoder {
             }),
             QueuedCommit(it) => {
                 let queued = detail::QueuedCommit { connection, surface: it.surface };
-                return note(detail::Kind::QueuedCommit(queued), events);
+                detail::Kind::QueuedCommit(queued)
             },
             PointSubmitted(it) => {
                 let point = detail::PointSubmitted { fence: it.fence, pid, fences: fences(rest) };
-                return note(detail::Kind::PointSubmitted(point), events);
+                detail::Kind::PointSubmitted(point)
             },
             Rendering(it) => {
                 let fences_inferred = it.fences_inferred != 0;
                 let rendering = detail::Rendering { tid: it.task.tid, fences: fences(rest), fences_inferred };
-                return note(detail::Kind::Rendering(rendering), events);
+                detail::Kind::Rendering(rendering)
             },
             Forecast(record::Forecast { present_ns, surface, feedback }) => {
                 let forecast = detail::Forecast { connection, surface, feedback, present_ns };
-                return note(detail::Kind::Forecast(forecast), events);
+                detail::Kind::Forecast(forecast)
             },
             CommitWorker(it) => {
                 let worker = detail::CommitWorker { display, commit: it.commit, tid: it.tid as u32 };
-                return note(detail::Kind::CommitWorker(worker), events);
+                detail::Kind::CommitWorker(worker)
             },
             GpuRun(it) => {
                 let (ring, ended_ago_ns) = (it.ring as u32, time_ns.saturating_sub(it.end_ns));
                 let run = detail::GpuRun { pid, ring, ended_ago_ns, busy_ns: it.busy_ns };
-                return note(detail::Kind::GpuRun(run), events);
+                detail::Kind::GpuRun(run)
             },
             Subsurface(it) => Kind::Subsurface(event::Subsurface {
                 connection,
@@ -198,8 +215,7 @@ impl Decoder {
             }),
             SurfaceGone(it) => Kind::SurfaceGone(event::SurfaceGone { connection, surface: it.surface }),
             ClientTrouble(it) => {
-                events.extend(troubles(connection, it).map(|kind| event::at(time_ns, kind).into()));
-                return None;
+                troubles(connection, it).for_each(|kind| kind.add_to(events, time_ns));
             },
             InputRead(it) => Kind::InputRead(event::InputRead { connection, task: task(it.task) }),
             InputDelivery(it) => Kind::InputDelivery(event::InputDelivery {
@@ -212,7 +228,7 @@ impl Decoder {
                 stop: it.stop != 0,
             }),
             Input(it) => Kind::Input(event::Input { class: subject.cast_signed(), input_ns: it.input_ns }),
-        })
+        }
     }
 
     pub fn name_of(&self, pid: u32) -> Option<&str> {

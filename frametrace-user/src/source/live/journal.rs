@@ -52,6 +52,7 @@ impl Journal {
         })
     }
 
+    #[inline]
     pub fn observe(&mut self, event: &Event) {
         self.gaps.observe(event);
     }

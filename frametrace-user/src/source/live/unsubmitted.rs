@@ -14,11 +14,8 @@ pub struct Unsubmitted {
 
 impl Unsubmitted {
     /// Returns a warning, once for each run of such commits.
-    pub fn observe(&mut self, kind: &Kind) -> Option<Kind> {
-        let Kind::Commit(commit) = kind else {
-            return None;
-        };
-        self.in_a_row = match commit.submit_ns {
+    pub fn observe(&mut self, submit_ns: u64) -> Option<Kind> {
+        self.in_a_row = match submit_ns {
             0 => self.in_a_row.saturating_add(1),
             _ => 0,
         };

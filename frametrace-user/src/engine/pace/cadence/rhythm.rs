@@ -79,6 +79,7 @@ impl Rhythm {
 
     pub fn longest_hold(self) -> u32 {
         match self {
+            Rhythm::Steady { hold } => hold,
             Rhythm::Erratic { median, .. } => median.saturating_add(1),
             _ => self.ratio().ceil() as u32,
         }
