@@ -5,6 +5,10 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+    timerfd_settime,
+};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
@@ -40,21 +44,25 @@ pub enum Feed {
 pub struct LiveFeed {
     live: Live,
     wake_ups: AsyncFd<OwnedFd>,
-    next_drain: Instant,
+    /// The runtime's own timers would take two wake-ups to expire.
+    drain_timer: AsyncFd<OwnedFd>,
     next_module_check: Instant,
 }
 
 impl Feed {
     pub fn live(live: Live) -> anyhow::Result<Self> {
-        let descriptor = live.as_fd().try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` stays open, and the same, for as long as the `AsyncFd` owns it.
-        let wake_ups = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) };
-        Ok(Self::Live(Box::new(LiveFeed {
-            live,
-            wake_ups: wake_ups?,
-            next_drain: Instant::now(),
+        let watch =
+            |it: OwnedFd| unsafe { AsyncFd::register_with_interest(it, Interest::READABLE) };
+        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+        let feed = LiveFeed {
+            wake_ups: watch(live.as_fd().try_clone_to_owned()?)?,
+            drain_timer: watch(timer)?,
             next_module_check: Instant::now(),
-        })))
+            live,
+        };
+        feed.plan_next_drain()?;
+        Ok(Self::Live(Box::new(feed)))
     }
 
     /// Reads on a thread of its own, and opens the file there unless it is `opened`: a pipe may
@@ -100,13 +108,14 @@ impl Feed {
 
 impl LiveFeed {
     async fn next(&mut self, events: &mut Vec<Entry>) -> anyhow::Result<Update> {
-        if let Ok(woken) = tokio::time::timeout_at(self.next_drain, self.wake_ups.readable()).await
-        {
-            woken?.clear_ready();
+        tokio::select! {
+            biased;
+            due = self.drain_timer.readable() => due?.clear_ready(),
+            woken = self.wake_ups.readable() => woken?.clear_ready(),
         }
         self.live.drain_entries(events);
+        self.plan_next_drain()?;
         let now = Instant::now();
-        self.next_drain = now + self.live.next_drain();
         if now >= self.next_module_check {
             self.next_module_check = now + MODULE_CHECK_INTERVAL;
             if let Some(module) = self.live.new_module() {
@@ -114,6 +123,15 @@ impl LiveFeed {
             }
         }
         Ok(Update::Events)
+    }
+
+    fn plan_next_drain(&self) -> anyhow::Result<()> {
+        let once = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value: self.live.next_drain().try_into()?,
+        };
+        timerfd_settime(&self.drain_timer, TimerfdTimerFlags::empty(), &once)?;
+        Ok(())
     }
 }
 

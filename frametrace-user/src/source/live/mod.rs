@@ -49,7 +49,6 @@ use stillness::Stillness;
 const DEFAULT_BUFFER_KIB: u32 = 1024;
 /// Short enough that a gap of 250 ms gets a sample after its first 50.
 const ANIMATING_INTERVAL: Duration = Duration::from_millis(190);
-/// A timer of the agent's runtime can take two wake-ups to expire.
 const IDLE_INTERVAL: Duration = Duration::from_millis(1500);
 /// How long a probe may take from reading the clock to writing its record.
 const IN_FLIGHT_NS: u64 = 1_000_000;
