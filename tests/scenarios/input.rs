@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use frametrace::model::{FrameKind, ScrollReason};
+use frametrace::model::{Cause, FrameKind, ScrollReason};
 use frametrace::stats::report::ProcessReport;
 use frametrace_tests::scrolled::ScrolledFrame;
 use serde::Deserialize;
@@ -303,6 +303,11 @@ fn a_real_toolkit_app_is_measured() {
     let scroll = process(&recording, "gtk3-demo").scroll.unwrap();
     assert_eq!(scroll.scroll_count, 2);
     assert!(scroll.inferred_fling_frames >= 10, "{scroll:?}");
+    // It may take the CPU from Sway, but nothing makes Sway wait.
+    let sway: u32 = recording.run.json("compositor.pid").unwrap();
+    let mut hitches = recording.report(&[]).hitches;
+    hitches.retain(|it| it.cause == Cause::Blocked && it.culprit.iter().any(|it| it.pid == sway));
+    assert_eq!(hitches, []);
 }
 
 fn an_app_that_drives_kms_gets_a_labelled_lower_bound() {
