@@ -133,9 +133,11 @@ fn assert_roots(recording: &Recording, faults: Vec<Fault>, row: &str) {
         interrupts += u32::from(fault.kind == RootKind::Interrupt);
         let is_hard = fault.kind == RootKind::Interrupt && interrupts % 2 == 0;
         let is_right = |root: &RootCause| {
-            // An interrupt is nobody's, and holds up whichever of the two had work on the one CPU.
-            let is_other_victim =
-                fault.kind == RootKind::Interrupt && root.thread.as_deref() == Some("weston");
+            // An interrupt is nobody's, and holds up whoever has the frame on the one CPU: the app,
+            // Weston, or the kernel's worker that commits it.
+            let passes_frames_on = |name: &str| name == "weston" || name.starts_with("kworker/u");
+            let is_other_victim = fault.kind == RootKind::Interrupt
+                && root.thread.as_deref().is_some_and(passes_frames_on);
             (root.kind == fault.kind && (root.pid == Some(fault.root) || is_other_victim))
                 && root.irq == is_hard.then_some(irq)
                 && root.cgroup.as_deref() == (fault.kind == RootKind::Quota).then_some("limited")
