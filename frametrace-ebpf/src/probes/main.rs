@@ -2,7 +2,7 @@
 //!
 //! Kernel pointers are plain numbers here, read through the kernel's checked helpers. Only the
 //! current task and the arguments of fentry are read with plain loads, which the verifier checks.
-//! Whatever a `bpf_loop` callback changes lives in a map or a static, where the verifier assumes no value.
+//! What a `bpf_loop` callback changes lives in a map or static, where the verifier assumes no value.
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch)]

@@ -25,10 +25,8 @@ impl Recent {
 
     fn percentile(&self, percent: usize) -> Option<i64> {
         let mut values_ns = self.values_ns;
-        percentile(
-            &mut values_ns[..self.pushed.min(KEPT as u64) as usize],
-            percent,
-        )
+        let count = self.pushed.min(KEPT as u64) as usize;
+        percentile(&mut values_ns[..count], percent)
     }
 }
 

@@ -1,5 +1,5 @@
-//! A histogram with classic and native buckets. The client library's own takes ten times as long
-//! over a value, and each frame gives eight.
+//! A histogram with classic and native buckets. The client library's own takes several times as
+//! long over a value, and every frame gives some.
 
 use std::fmt;
 use std::time::SystemTime;
