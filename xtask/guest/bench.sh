@@ -80,6 +80,8 @@ sleep 2
 growth capture stat -c %s steady.ftr
 # With the reader stopped, what is left is the probes.
 kill -STOP "$CAPTURE_PID"
+# Writing back what the other tools left would otherwise fall in this window.
+sync
 figure probes-busy meter busy "$WINDOW"
 kill -CONT "$CAPTURE_PID"
 stop_capture
