@@ -13,6 +13,8 @@ pub mod feature {
     pub const JOURNAL: u32 = 1 << 8;
     /// No CPU stops its tick while it is busy, as one does under `nohz_full`.
     pub const STEADY_TICKS: u32 = 1 << 9;
+    /// A hypervisor may take a CPU, and the kernel does not count that.
+    pub const UNSEEN_STEAL: u32 = 1 << 10;
 }
 
 /// The hooks that userspace can make fire, to see whether they do.
@@ -45,4 +47,6 @@ pub struct Control {
     pub last_lost_ns: AtomicU64,
     /// When a frame last waited for work that is no job of the GPU scheduler's.
     pub lone_fence_ns: AtomicU64,
+    /// 0 while interrupt handlers are timed. Otherwise, a longer time between two ticks may hide one.
+    pub untimed_silence_ns: AtomicU64,
 }

@@ -43,9 +43,9 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Counts a fence or a job. Returns whether it is to be summed here.
+    /// Counts fences and jobs. Returns whether they are to be summed here.
     #[inline(always)]
-    pub fn admit(&mut self, pid: u32, now_ns: u64) -> bool {
+    pub fn admit(&mut self, pid: u32, pieces: u64, now_ns: u64) -> bool {
         // Another CPU may have begun the window a moment after this one read the clock.
         let age_ns = now_ns.saturating_sub(self.window_start_ns);
         if age_ns >= WINDOW_NS {
@@ -58,8 +58,13 @@ impl Tally {
         if self.pid != u64::from(pid) {
             return false;
         }
-        self.in_window += 1;
+        self.count(pieces);
         self.in_window.max(self.in_window_before) > MOST_PER_WINDOW
+    }
+
+    #[inline(always)]
+    pub fn count(&mut self, pieces: u64) {
+        self.in_window += pieces;
     }
 }
 

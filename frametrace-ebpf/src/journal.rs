@@ -201,8 +201,6 @@ pub struct Quota {
 pub struct Log {
     /// The serial of each circle's latest line. Each has a cache line to itself, since every CPU writes it.
     pub written: [[u64; 8]; 2],
-    /// If not 0, the preempt count has been seen to keep hard interrupts in its top byte.
-    pub has_wide_count: u64,
     /// Until then, a cgroup may be out of quota.
     pub throttled_ns: u64,
     /// Copies of stacks for which their ring had no room.

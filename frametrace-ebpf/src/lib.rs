@@ -8,6 +8,7 @@ pub mod drivers;
 pub mod gpu;
 pub mod journal;
 pub mod layout;
+pub mod naps;
 pub mod overdue;
 pub mod record;
 pub mod scripts;

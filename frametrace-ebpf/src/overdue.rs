@@ -208,6 +208,14 @@ impl Watch {
         is_withdrawn
     }
 
+    /// A thread has ended, and owes no further frame.
+    #[inline(always)]
+    pub fn forget(&mut self, tid: u32) {
+        if let Some(poster) = self.poster(tid) {
+            (poster.tid, poster.due_ns, poster.slow_since_ns) = (0, 0, 0);
+        }
+    }
+
     /// A thread has read a press.
     #[inline(always)]
     pub fn expect_answer(&mut self, pid: u32, tid: u32, now_ns: u64) {

@@ -10,7 +10,7 @@ fn tally() -> Tally {
 /// How many of a second's events, from `start_ns` on, are summed.
 fn summed(tally: &mut Tally, pid: u32, start_ns: u64, per_second: u64) -> usize {
     let times_ns = (0..per_second).map(|index| start_ns + index * 1_000_000_000 / per_second);
-    times_ns.filter(|&ns| tally.admit(pid, ns)).count()
+    times_ns.filter(|&ns| tally.admit(pid, 1, ns)).count()
 }
 
 #[test]

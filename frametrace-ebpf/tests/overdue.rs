@@ -250,3 +250,12 @@ fn busy_siblings_on_other_cpus_do_not_spend_a_late_threads_copies() {
     assert!(copies_beside(0) > 80);
     assert_eq!(copies_beside(12), copies_beside(0));
 }
+
+#[test]
+fn a_poster_that_has_ended_is_never_overdue() {
+    let mut machine = Machine::animating(16);
+    let later_ns = machine.now_ns + 100 * MS;
+    assert!(machine.watch.is_any_overdue(later_ns, &mut machine.cpu));
+    machine.watch.forget(APP);
+    assert!(!machine.watch.is_any_overdue(later_ns, &mut machine.cpu));
+}

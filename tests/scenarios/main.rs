@@ -28,6 +28,7 @@ mod machines;
 mod packaging;
 mod pages;
 mod privacy;
+mod savings;
 mod scripts;
 mod selftest;
 mod stacks;

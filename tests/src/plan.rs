@@ -28,6 +28,7 @@ Settings, which last until changed:
   rate=FPS          Draw on a timer; 0 follows the display again
   work=MS[-MS]      Spin for this long in each frame
   nap=MS[-MS]       Sleep for this long in each frame
+  flock=FILE        Lock and unlock this file in each frame
   fence-ms=MS[-MS]  Give each frame a vgem fence of its own that takes this long
   job-ms=MS[-MS]    Give each frame a labgpu job that takes this long
   passes=N          Submit N such jobs in each frame, of which the last writes the buffer
@@ -103,6 +104,7 @@ pub enum Step {
     Rate { fps: f64 },
     Work(Span),
     Nap(Span),
+    Flock(PathBuf),
     Fence(Span),
     Job(Span),
     Passes(u32),
@@ -126,6 +128,7 @@ fn parse_word(word: &str, random: &mut fastrand::Rng, steps: &mut Vec<Step>) -> 
         "hold" => Step::Hold(value.parse()?),
         "work" => Step::Work(span(value)?),
         "nap" => Step::Nap(span(value)?),
+        "flock" => Step::Flock(value.into()),
         "fence-ms" => Step::Fence(span(value)?),
         "job-ms" => Step::Job(span(value)?),
         "passes" => Step::Passes(value.parse()?),

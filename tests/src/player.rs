@@ -98,6 +98,7 @@ struct Settings {
     timer: Option<Timer>,
     work: Option<Span>,
     nap: Option<Span>,
+    flock: Option<std::fs::File>,
     fence: Option<Span>,
     job: Option<Span>,
     passes: u32,
@@ -171,6 +172,7 @@ impl<S: Screen> Player<S> {
             }
             Step::Work(span) => self.settings.work = unless_zero(span),
             Step::Nap(span) => self.settings.nap = unless_zero(span),
+            Step::Flock(path) => self.settings.flock = Some(std::fs::File::open(path)?),
             Step::Fence(span) => self.settings.fence = unless_zero(span),
             Step::Job(span) => self.settings.job = unless_zero(span),
             Step::Passes(passes) => self.settings.passes = *passes,
@@ -237,6 +239,9 @@ impl<S: Screen> Player<S> {
         }
         if let Some(nap_ns) = draw_ns(&self.settings.nap) {
             sleep_until(now_ns() + nap_ns);
+        }
+        if let Some(file) = &self.settings.flock {
+            file.lock().and_then(|()| file.unlock())?;
         }
         if let Some(Fault { kind, refreshes }) = fault {
             // Ending well inside a refresh leaves no doubt about which vsync the frame can make.

@@ -7,15 +7,17 @@ use aya_ebpf::macros::{kprobe, kretprobe, map, raw_tracepoint};
 use aya_ebpf::maps::{Array, PerCpuArray};
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext, RetProbeContext};
 use aya_log_ebpf::debug;
+use frametrace_ebpf::apart;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, commit_flag};
 
 use crate::displays::{self, Display, MAX_DISPLAYS, MAX_MODE_OBJECTS, Pending};
+use crate::fence_search::WithFences;
 use crate::kernel::{
-    Address, Excerpt, argument, current_ids, follow, layout, now_ns, read, read_at, read_flag,
-    repeat, value,
+    Address, Excerpt, argument, current_ids, follow, layout, now_ns, offset, read, read_at,
+    read_flag, repeat, value,
 };
-use crate::ring::{self, WithFences};
+use crate::ring;
 use crate::tasks::{self, Caller};
 use crate::{admission, composers, sockets, stacks};
 
@@ -150,80 +152,12 @@ fn accept(context: &ProbeContext, state: Address, is_wait: bool) -> Option<()> {
         true
     });
     if scratch.has_content != 0 {
-        stacks::note_commit(&scratch.commit.record.body.task, scratch.now_ns);
+        stacks::note_commit(&mut scratch.commit.record.body.task, scratch.now_ns);
     }
     Some(())
 }
 
 impl CommitScratch {
-    #[inline(always)]
-    fn begin(&mut self, submit_ns: u64) {
-        self.now_ns = now_ns();
-        // Read this late, the clocks also show what held the thread up inside its call.
-        let task = tasks::current(Caller::Kms, self.now_ns);
-        composers::note_committer(task.tid);
-        (
-            self.commit.record.body.task,
-            self.commit.record.body.submit_ns,
-        ) = (task, submit_ns);
-        if let Some(process) = tasks::process(task.pid)
-            && process.commits_to_kms == 0
-        {
-            process.commits_to_kms = 1;
-            admission::reconsider_all();
-        }
-    }
-
-    #[inline(always)]
-    fn visit_crtc(&mut self, entry: Address) {
-        let entry = Excerpt::<4>::of(entry, 0);
-        let (new, old) = (
-            entry.read(Field::CrtcEntryNew),
-            entry.read(Field::CrtcEntryOld),
-        );
-        if new == 0 {
-            return;
-        }
-        let Some(display) = displays::of_crtc(entry.read(Field::CrtcEntryCrtc)) else {
-            return ring::count_loss();
-        };
-        let state = Excerpt::<6>::of(new, 0);
-        let mut is_switched = state.read_flag(Field::CrtcStateActiveChanged);
-        let mut flags = 0;
-        if is_switched {
-            // The kernel's helper enters self-refresh by a commit that shows nothing new.
-            if displays::is_self_refreshing(new) {
-                return;
-            }
-            is_switched = !displays::is_self_refreshing(old);
-            flags = u32::from(!is_switched) * commit_flag::ENDS_SELF_REFRESH;
-        }
-        let is_modeset = is_switched
-            | state.read_flag(Field::CrtcStateModeChanged)
-            | state.read_flag(Field::CrtcStateConnectorsChanged)
-            | (!display.has_timing_of(&state) & (display.described != 0));
-        self.unvisited_planes = state.read(Field::CrtcStatePlaneMask);
-        self.commit.record.body.flags = flags | (u32::from(is_modeset) * commit_flag::MODESET);
-        let variable_refresh = u32::from(read_flag(new, Field::CrtcStateVariableRefresh));
-        if is_modeset || display.described == 0 || display.variable_refresh != variable_refresh {
-            display.describe(new, self.now_ns);
-        }
-        // Legacy cursor updates have no event, and nothing says when they are shown.
-        let event = follow(new, Field::CrtcStateEvent);
-        if event == 0 {
-            return;
-        }
-        self.visit_planes(old);
-        self.commit.fences.run();
-        let flags = &mut self.commit.record.body.flags;
-        *flags |= self.blocking * commit_flag::BLOCKING;
-        *flags |= u32::from(read_flag(new, Field::CrtcStateTearing)) * commit_flag::TEARING;
-        if self.has_cursor > self.has_content && *flags & commit_flag::MODESET == 0 {
-            *flags |= commit_flag::CURSOR_ONLY;
-        }
-        self.send(display, event, follow(event, Field::EventFile));
-    }
-
     #[inline(always)]
     fn forget_planes(&mut self) {
         self.commit.fences.clear();
@@ -244,71 +178,141 @@ impl CommitScratch {
             self.unvisited_planes != 0
         });
     }
-
-    #[inline(always)]
-    fn visit_plane(&mut self, entry: Address) {
-        let entry = Excerpt::<4>::of(entry, 0);
-        let [new, old, plane] = [
-            entry.read(Field::PlaneEntryNew),
-            entry.read(Field::PlaneEntryOld),
-            entry.read(Field::PlaneEntryPlane),
-        ];
-        if new == 0 {
-            return;
-        }
-        self.commit.fences.add(follow(new, Field::PlaneStateFence));
-        if read::<u32>(plane, Field::PlaneType) == PLANE_TYPE_CURSOR {
-            self.has_cursor = 1;
-            return;
-        }
-        let framebuffer = follow(new, Field::PlaneStateFramebuffer);
-        let replaced = follow(old, Field::PlaneStateFramebuffer);
-        if framebuffer == replaced {
-            // Both coordinates at once.
-            let position = |state| read::<u64>(state, Field::PlaneStatePosition);
-            self.has_content |= u32::from(position(old) != position(new));
-            return;
-        }
-        self.has_content = 1;
-        composers::claim(framebuffer, replaced, &mut self.commit.record.body);
-        if framebuffer != 0 {
-            let object = follow(framebuffer, Field::FramebufferObjects);
-            let owner = sockets::owner_of_dma_buf(follow(object, Field::ObjectReservation));
-            if owner != 0 && owner != self.commit.record.body.task.pid {
-                self.commit.record.body.scanout_pid = owner;
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn send(&mut self, display: &mut Display, event: Address, file: Address) {
-        let commit = &mut self.commit.record.body;
-        display.latest_commit += u64::from(MAX_DISPLAYS);
-        commit.commit = display.latest_commit;
-        let place = (commit.commit / u64::from(MAX_DISPLAYS)) as usize % 2;
-        for (index, pending) in display.pending.iter_mut().enumerate() {
-            // KMS refuses a nonblocking commit while another is in flight, so that one has failed.
-            let has_failed = self.blocking == 0 || index == place || pending.event == event;
-            if pending.event != 0 && has_failed {
-                pending.abort(display.id, self.now_ns);
-            }
-        }
-        display.pending[place] = Pending {
-            event,
-            file,
-            state: self.state,
-            commit: commit.commit,
-            slow_from_ns: self.now_ns + display.period_ns,
-            fences_ready_ns: 0,
-            programmed_ns: 0,
-            worker_tid: 0,
-            tid: commit.task.tid,
-            flags: commit.flags,
-        };
-        let is_from_process = commit.task.pid != 0;
-        self.commit.send(self.now_ns, display.id, is_from_process);
-    }
 }
+
+apart!(
+    /// The parts of one commit's visit.
+    impl CommitScratch {
+        fn begin(&mut self, submit_ns: u64) {
+            self.now_ns = now_ns();
+            // Read this late, the clocks also show what held the thread up inside its call.
+            let task = tasks::current(Caller::Kms, self.now_ns);
+            composers::note_committer(task.tid);
+            (
+                self.commit.record.body.task,
+                self.commit.record.body.submit_ns,
+            ) = (task, submit_ns);
+            if let Some(process) = tasks::process(task.pid)
+                && process.commits_to_kms == 0
+            {
+                process.commits_to_kms = 1;
+                admission::reconsider_all();
+            }
+        }
+
+        fn visit_crtc(&mut self, entry: Address) {
+            let entry = Excerpt::<4>::of(entry, 0);
+            let (new, old) = (
+                entry.read(Field::CrtcEntryNew),
+                entry.read(Field::CrtcEntryOld),
+            );
+            if new == 0 {
+                return;
+            }
+            let Some(display) = displays::of_crtc(entry.read(Field::CrtcEntryCrtc)) else {
+                return ring::count_loss();
+            };
+            let state = Excerpt::<6>::of(new, 0);
+            let mut is_switched = state.read_flag(Field::CrtcStateActiveChanged);
+            let mut flags = 0;
+            if is_switched {
+                // The kernel's helper enters self-refresh by a commit that shows nothing new.
+                if displays::is_self_refreshing(new) {
+                    return;
+                }
+                is_switched = !displays::is_self_refreshing(old);
+                flags = u32::from(!is_switched) * commit_flag::ENDS_SELF_REFRESH;
+            }
+            let is_modeset = is_switched
+                | state.read_flag(Field::CrtcStateModeChanged)
+                | state.read_flag(Field::CrtcStateConnectorsChanged)
+                | (!display.has_timing_of(&state) & (display.described != 0));
+            self.unvisited_planes = state.read(Field::CrtcStatePlaneMask);
+            self.commit.record.body.flags = flags | (u32::from(is_modeset) * commit_flag::MODESET);
+            let variable_refresh = u32::from(read_flag(new, Field::CrtcStateVariableRefresh));
+            if is_modeset || display.described == 0 || display.variable_refresh != variable_refresh
+            {
+                display.describe(new, self.now_ns);
+            }
+            // Legacy cursor updates have no event, and nothing says when they are shown.
+            let event = follow(new, Field::CrtcStateEvent);
+            if event == 0 {
+                return;
+            }
+            self.visit_planes(old);
+            self.commit.fences.run();
+            let flags = &mut self.commit.record.body.flags;
+            *flags |= self.blocking * commit_flag::BLOCKING;
+            *flags |= u32::from(read_flag(new, Field::CrtcStateTearing)) * commit_flag::TEARING;
+            if self.has_cursor > self.has_content && *flags & commit_flag::MODESET == 0 {
+                *flags |= commit_flag::CURSOR_ONLY;
+            }
+            self.send(display, event, follow(event, Field::EventFile));
+        }
+
+        fn visit_plane(&mut self, entry: Address) {
+            let entry = Excerpt::<4>::of(entry, 0);
+            let [new, old, plane] = [
+                entry.read(Field::PlaneEntryNew),
+                entry.read(Field::PlaneEntryOld),
+                entry.read(Field::PlaneEntryPlane),
+            ];
+            if new == 0 {
+                return;
+            }
+            self.commit.fences.add(follow(new, Field::PlaneStateFence));
+            if read::<u32>(plane, Field::PlaneType) == PLANE_TYPE_CURSOR {
+                self.has_cursor = 1;
+                return;
+            }
+            let framebuffer = follow(new, Field::PlaneStateFramebuffer);
+            let replaced = follow(old, Field::PlaneStateFramebuffer);
+            if framebuffer == replaced {
+                // Both coordinates at once.
+                let position = |state| read::<u64>(state, Field::PlaneStatePosition);
+                self.has_content |= u32::from(position(old) != position(new));
+                return;
+            }
+            self.has_content = 1;
+            composers::claim(framebuffer, replaced, &mut self.commit.record.body);
+            if framebuffer != 0 {
+                let object = follow(framebuffer, Field::FramebufferObjects);
+                let owner = sockets::owner_of_dma_buf(follow(object, Field::ObjectReservation));
+                if owner != 0 && owner != self.commit.record.body.task.pid {
+                    self.commit.record.body.scanout_pid = owner;
+                }
+            }
+        }
+
+        fn send(&mut self, display: &mut Display, event: Address, file: Address) {
+            let commit = &mut self.commit.record.body;
+            display.latest_commit += u64::from(MAX_DISPLAYS);
+            commit.commit = display.latest_commit;
+            let place = (commit.commit / u64::from(MAX_DISPLAYS)) as usize % 2;
+            for (index, pending) in display.pending.iter_mut().enumerate() {
+                // KMS refuses a nonblocking commit while another is in flight, so that one has failed.
+                let has_failed = self.blocking == 0 || index == place || pending.event == event;
+                if pending.event != 0 && has_failed {
+                    pending.abort(display.id, self.now_ns);
+                }
+            }
+            display.pending[place] = Pending {
+                event,
+                file,
+                state: self.state,
+                commit: commit.commit,
+                slow_from_ns: self.now_ns + display.period_ns,
+                fences_ready_ns: 0,
+                programmed_ns: 0,
+                worker_tid: 0,
+                tid: commit.task.tid,
+                flags: commit.flags,
+            };
+            let is_from_process = commit.task.pid != 0;
+            self.commit.send(self.now_ns, display.id, is_from_process);
+        }
+    }
+);
 
 #[kprobe]
 fn fences_ready(context: ProbeContext) -> u32 {
@@ -376,7 +380,7 @@ fn accept_legacy_flip(context: &ProbeContext) -> Option<()> {
     }
     let crtc = displays::crtc_with(
         device,
-        Field::CrtcId,
+        offset(Field::CrtcId),
         read_at(payload + EVENT_CRTC_ID_OFFSET),
     );
     let display = displays::of_crtc(Some(crtc).filter(|crtc| *crtc != 0)?)?;
@@ -389,7 +393,7 @@ fn accept_legacy_flip(context: &ProbeContext) -> Option<()> {
     // The driver may yet refuse this flip because the last is in flight, so that one stays.
     (scratch.state, scratch.blocking) = (0, 1);
     scratch.send(display, argument(context, 2), argument(context, 1));
-    stacks::note_commit(&scratch.commit.record.body.task, scratch.now_ns);
+    stacks::note_commit(&mut scratch.commit.record.body.task, scratch.now_ns);
     Some(())
 }
 

@@ -8,17 +8,19 @@ use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::{PerCpuArray, ProgramArray, RingBuf};
 use aya_ebpf::programs::RawTracePointContext;
+use frametrace_ebpf::apart;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::scripts::{Reader, Thread};
 use frametrace_ebpf::stacks::{Head, IS_X86, PAGE_BYTES, PAGES, Punctual, Registers, flag};
 
-use crate::journal;
 use crate::kernel::{
-    Address, Typed, current_ids, follow, has_field, opaque, read, read_at, read_user, value,
+    Address, PF_KTHREAD, Typed, current_ids, follow, has_field, opaque, read, read_at, read_user,
+    value,
 };
+use crate::log;
 
 /// `PF_EXITING`, `PF_IO_WORKER` and `PF_KTHREAD`.
-const HAS_NO_USER_STACK: u32 = 0x4 | 0x10 | 0x0020_0000;
+const HAS_NO_USER_STACK: u32 = 0x4 | 0x10 | PF_KTHREAD;
 pub const RING_BYTES: u32 = 512 << 10;
 
 #[repr(C)]
@@ -85,25 +87,26 @@ pub fn image(task: Address) -> u64 {
     read::<u64>(leader, Field::TaskStart).wrapping_add(executions)
 }
 
-/// `task` is a thread of the current process.
-#[inline(never)]
-pub fn order(task: Address, registers: Address, time_ns: u64, hold_until_ns: u64, flags: u64) {
-    let Some(orders) = value(ORDERS.get_ptr_mut(0)).filter(|_| has_user_stack(task)) else {
-        return;
-    };
-    // An order of another moment was never made, and may be of another process.
-    if orders.list[0].time_ns != time_ns {
-        orders.count = 0;
+apart!(
+    /// `task` is a thread of the current process.
+    pub fn order(task: Address, registers: Address, time_ns: u64, hold_until_ns: u64, flags: u64) {
+        let Some(orders) = value(ORDERS.get_ptr_mut(0)).filter(|_| has_user_stack(task)) else {
+            return;
+        };
+        // An order of another moment was never made, and may be of another process.
+        if orders.list[0].time_ns != time_ns {
+            orders.count = 0;
+        }
+        orders.list[opaque(orders.count) as usize % 2] = Order {
+            task,
+            registers,
+            time_ns,
+            hold_until_ns,
+            flags,
+        };
+        orders.count += 1;
     }
-    orders.list[opaque(orders.count) as usize % 2] = Order {
-        task,
-        registers,
-        time_ns,
-        hold_until_ns,
-        flags,
-    };
-    orders.count += 1;
-}
+);
 
 /// Ends a tracepoint's program.
 #[inline(always)]
@@ -163,7 +166,7 @@ pub fn make_one() -> bool {
         send_scripts(reader)
     };
     if !(has_room && send_pages(head)) {
-        journal::count_dropped_stack();
+        log::count_dropped_stack();
     }
     orders.count != 0
 }

@@ -2,6 +2,7 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use frametrace_ebpf::apart;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, display_flag};
 use zerocopy::FromZeros;
@@ -101,40 +102,52 @@ fn identifier(crtc: Address) -> u32 {
 /// The display of a CRTC, which gets a place if it is new.
 #[inline(always)]
 pub fn of_crtc(crtc: Address) -> Option<&'static mut Display> {
-    if let Some(display) = find(|display| display.crtc == crtc) {
-        return Some(display);
+    value(DISPLAYS.get_ptr_mut(place_of(crtc)))
+}
+
+apart!(
+    /// [`MAX_DISPLAYS`] if there is no room.
+    fn place_of(crtc: Address) -> u32 {
+        let is_known = |place: &u32| DISPLAYS.get(*place).is_some_and(|it| it.crtc == crtc);
+        (0..MAX_DISPLAYS)
+            .find(is_known)
+            .unwrap_or_else(|| admit(crtc))
     }
-    let id = identifier(crtc);
-    for place in 0..MAX_DISPLAYS {
-        let display = value(DISPLAYS.get_ptr_mut(place))?;
+
+    fn admit(crtc: Address) -> u32 {
+        let id = identifier(crtc);
         // A card that was removed leaves its place to the next card of that number.
-        if display.crtc == 0 || display.id == id {
+        let is_free = |place: &u32| {
+            DISPLAYS
+                .get(*place)
+                .is_some_and(|it| it.crtc == 0 || it.id == id)
+        };
+        let place = (0..MAX_DISPLAYS).find(is_free).unwrap_or(MAX_DISPLAYS);
+        if let Some(display) = value(DISPLAYS.get_ptr_mut(place)) {
             (display.crtc, display.id, display.described) = (crtc, id, 0);
             display.is_tickless = 0;
             display.latest_commit = display.latest_commit.max(place.into());
-            return Some(display);
         }
+        place
     }
-    None
-}
 
-/// The CRTC of `device` whose `field` holds `wanted`; 0 if there is none.
-#[inline(always)]
-pub fn crtc_with(device: Address, field: Field, wanted: u32) -> Address {
-    let head = device + offset(Field::DeviceCrtcs);
-    let mut link: Address = read_at(head);
-    for _ in 0..MAX_DISPLAYS {
-        if link == head || link == 0 {
-            break;
+    /// The CRTC of `device` whose field at `field_offset` holds `wanted`; 0 if there is none.
+    pub fn crtc_with(device: Address, field_offset: u64, wanted: u32) -> Address {
+        let head = device + offset(Field::DeviceCrtcs);
+        let mut link: Address = read_at(head);
+        for _ in 0..MAX_DISPLAYS {
+            if link == head || link == 0 {
+                break;
+            }
+            let crtc = link - offset(Field::CrtcLink);
+            if read_at::<u32>(crtc + field_offset) == wanted {
+                return crtc;
+            }
+            link = read_at(link);
         }
-        let crtc = link - offset(Field::CrtcLink);
-        if read::<u32>(crtc, field) == wanted {
-            return crtc;
-        }
-        link = read_at(link);
+        0
     }
-    0
-}
+);
 
 /// Whether the CRTC is off only because its panel is refreshing itself.
 #[inline(always)]
@@ -171,55 +184,6 @@ impl Display {
     pub fn give_up_on_vblank(&mut self, now_ns: u64) {
         self.vblank = 0;
         self.description.flags &= !display_flag::HAS_VBLANK;
-        self.described = ring::send(now_ns, self.id, self.description).into();
-    }
-
-    /// Tells userspace about the display as `state` has it, which is 0 without atomic modesetting.
-    #[inline(never)]
-    pub fn describe(&mut self, state: Address, now_ns: u64) {
-        let crtc = self.crtc;
-        self.id = identifier(crtc);
-        self.pipe = self.id & 0xff;
-        self.device = follow(crtc, Field::CrtcDevice);
-        self.description.zero();
-
-        let has_vblank = self.pipe < read(self.device, Field::DeviceVblankCount)
-            && !(state != 0 && read_flag(state, Field::CrtcStateNoVblank));
-        self.vblank = 0;
-        if has_vblank {
-            let first = follow(self.device, Field::DeviceVblanks);
-            self.vblank = first + u64::from(self.pipe) * layout(Field::VblankSize);
-            if self.is_tickless != 0 && self.has_never_ticked() {
-                self.vblank = 0;
-            } else {
-                self.is_tickless = 0;
-                self.description.flags |= display_flag::HAS_VBLANK;
-            }
-        }
-        if follow(
-            follow(crtc, Field::CrtcHelpers),
-            Field::CrtcHelpersScanoutPosition,
-        ) != 0
-        {
-            self.description.flags |= display_flag::SCANOUT_POSITION;
-        }
-        if state == 0 {
-            self.describe_mode(
-                crtc + offset(Field::CrtcMode),
-                read_flag(crtc, Field::CrtcEnabled),
-            );
-        } else {
-            let is_active = read_flag(state, Field::CrtcStateActive) | is_self_refreshing(state);
-            self.describe_mode(state + offset(Field::CrtcStateMode), is_active);
-            self.variable_refresh = read_flag(state, Field::CrtcStateVariableRefresh).into();
-            self.description.flags |= self.variable_refresh * display_flag::VARIABLE_REFRESH;
-        }
-        let driver = follow(self.device, Field::DeviceDriver);
-        read_text(
-            follow(driver, Field::DriverName),
-            &mut self.description.driver,
-        );
-        self.name_connector(state);
         self.described = ring::send(now_ns, self.id, self.description).into();
     }
 
@@ -285,3 +249,57 @@ impl Pending {
         );
     }
 }
+
+apart!(
+    /// The rare part.
+    impl Display {
+        /// Tells userspace about the display as `state` has it, which is 0 without atomic modesetting.
+        pub fn describe(&mut self, state: Address, now_ns: u64) {
+            let crtc = self.crtc;
+            self.id = identifier(crtc);
+            self.pipe = self.id & 0xff;
+            self.device = follow(crtc, Field::CrtcDevice);
+            self.description.zero();
+
+            let has_vblank = self.pipe < read(self.device, Field::DeviceVblankCount)
+                && !(state != 0 && read_flag(state, Field::CrtcStateNoVblank));
+            self.vblank = 0;
+            if has_vblank {
+                let first = follow(self.device, Field::DeviceVblanks);
+                self.vblank = first + u64::from(self.pipe) * layout(Field::VblankSize);
+                if self.is_tickless != 0 && self.has_never_ticked() {
+                    self.vblank = 0;
+                } else {
+                    self.is_tickless = 0;
+                    self.description.flags |= display_flag::HAS_VBLANK;
+                }
+            }
+            if follow(
+                follow(crtc, Field::CrtcHelpers),
+                Field::CrtcHelpersScanoutPosition,
+            ) != 0
+            {
+                self.description.flags |= display_flag::SCANOUT_POSITION;
+            }
+            if state == 0 {
+                self.describe_mode(
+                    crtc + offset(Field::CrtcMode),
+                    read_flag(crtc, Field::CrtcEnabled),
+                );
+            } else {
+                let is_active =
+                    read_flag(state, Field::CrtcStateActive) | is_self_refreshing(state);
+                self.describe_mode(state + offset(Field::CrtcStateMode), is_active);
+                self.variable_refresh = read_flag(state, Field::CrtcStateVariableRefresh).into();
+                self.description.flags |= self.variable_refresh * display_flag::VARIABLE_REFRESH;
+            }
+            let driver = follow(self.device, Field::DeviceDriver);
+            read_text(
+                follow(driver, Field::DriverName),
+                &mut self.description.driver,
+            );
+            self.name_connector(state);
+            self.described = ring::send(now_ns, self.id, self.description).into();
+        }
+    }
+);

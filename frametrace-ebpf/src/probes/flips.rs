@@ -5,13 +5,14 @@
 
 use aya_ebpf::macros::{kprobe, raw_tracepoint};
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
+use frametrace_ebpf::apart;
 use frametrace_ebpf::drivers::CommitWorker;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{Delivery, Flip, Vblank, commit_flag};
 use zerocopy::FromBytes;
 
 use crate::displays::{self, Display, Pending};
-use crate::kernel::{Address, argument, follow, now_ns, read};
+use crate::kernel::{Address, argument, follow, now_ns, offset, read};
 use crate::ring;
 
 /// `struct drm_event_vblank`, which is part of the kernel's fixed interface.
@@ -86,49 +87,52 @@ fn delivery(context: RawTracePointContext) -> u32 {
     0
 }
 
-/// Completes the display's oldest commit, if the event being delivered is its own.
-#[inline(never)]
-fn complete(display: &mut Display, file: Address, sequence: u32) -> bool {
-    // Before its first vblank, a display's events have neither a number nor a time.
-    let is_blank = sequence == 0
-        && (display.is_tickless != 0 || (display.vblank != 0 && display.has_never_ticked()));
-    let is_active = display.is_active();
-    let [first, second] = &mut display.pending;
-    let is_second_older = first.event == 0 || (second.event != 0 && second.commit < first.commit);
-    let pending = if is_second_older { second } else { first };
-    if pending.event == 0 || pending.file != file {
-        return false;
+apart!(
+    /// Completes the display's oldest commit, if the event being delivered is its own.
+    fn complete(display: &mut Display, file: Address, sequence: u32) -> bool {
+        // Before its first vblank, a display's events have neither a number nor a time.
+        let is_blank = sequence == 0
+            && (display.is_tickless != 0 || (display.vblank != 0 && display.has_never_ticked()));
+        let is_active = display.is_active();
+        let [first, second] = &mut display.pending;
+        let is_second_older =
+            first.event == 0 || (second.event != 0 && second.commit < first.commit);
+        let pending = if is_second_older { second } else { first };
+        if pending.event == 0 || pending.file != file {
+            return false;
+        }
+        let payload: Payload = read(pending.event, Field::EventPayload);
+        let is_latest_vblank =
+            display.vblank != 0 && read::<u32>(display.vblank, Field::VblankCount) == sequence;
+        let is_own = if payload.kind == 0 {
+            is_latest_vblank || (display.vblank == 0 && sequence == 0)
+        } else {
+            // A plain wait by the same process leaves it empty. The time may be 0 too, if unknown.
+            payload.seconds | payload.microseconds != 0 || has_sequence(pending, sequence)
+        };
+        if is_blank {
+            // A modeset may complete before it has started the vblank.
+            display.is_tickless |=
+                u64::from(is_active && pending.flags & commit_flag::MODESET == 0);
+        } else if !is_own {
+            return false;
+        }
+        let now_ns = now_ns();
+        let event_ns =
+            (u64::from(payload.seconds) * 1_000_000 + u64::from(payload.microseconds)) * 1000;
+        let is_untimed = display.vblank == 0 && event_ns == 0;
+        let present_ns = if is_untimed || pending.flags & commit_flag::TEARING != 0 {
+            // A tearing flip's event carries the time of the vblank before it.
+            now_ns
+        } else if is_latest_vblank {
+            read(display.vblank, Field::VblankTime)
+        } else {
+            event_ns
+        };
+        send_flip(display.id, pending, sequence, present_ns, now_ns);
+        true
     }
-    let payload: Payload = read(pending.event, Field::EventPayload);
-    let is_latest_vblank =
-        display.vblank != 0 && read::<u32>(display.vblank, Field::VblankCount) == sequence;
-    let is_own = if payload.kind == 0 {
-        is_latest_vblank || (display.vblank == 0 && sequence == 0)
-    } else {
-        // A plain wait by the same process leaves it empty. The time may be 0 too, if unknown.
-        payload.seconds | payload.microseconds != 0 || has_sequence(pending, sequence)
-    };
-    if is_blank {
-        // A modeset may complete before it has started the vblank.
-        display.is_tickless |= u64::from(is_active && pending.flags & commit_flag::MODESET == 0);
-    } else if !is_own {
-        return false;
-    }
-    let now_ns = now_ns();
-    let event_ns =
-        (u64::from(payload.seconds) * 1_000_000 + u64::from(payload.microseconds)) * 1000;
-    let is_untimed = display.vblank == 0 && event_ns == 0;
-    let present_ns = if is_untimed || pending.flags & commit_flag::TEARING != 0 {
-        // A tearing flip's event carries the time of the vblank before it.
-        now_ns
-    } else if is_latest_vblank {
-        read(display.vblank, Field::VblankTime)
-    } else {
-        event_ns
-    };
-    send_flip(display.id, pending, sequence, present_ns, now_ns);
-    true
-}
+);
 
 #[inline(always)]
 fn has_sequence(pending: &Pending, sequence: u32) -> bool {
@@ -136,37 +140,37 @@ fn has_sequence(pending: &Pending, sequence: u32) -> bool {
     sequence != 0 && read::<u32>(after_time, Field::EventPayload) == sequence
 }
 
-#[inline(always)]
-fn send_flip(display: u32, pending: &mut Pending, sequence: u32, present_ns: u64, now_ns: u64) {
-    pending.event = 0;
-    if now_ns > pending.slow_from_ns && pending.worker_tid != 0 {
-        let (commit, tid) = (pending.commit, pending.worker_tid);
-        // An instant earlier, so that it is sorted before the flip.
-        ring::send(now_ns - 1, display, CommitWorker { commit, tid });
+apart!(
+    fn send_flip(display: u32, pending: &mut Pending, sequence: u32, present_ns: u64, now_ns: u64) {
+        pending.event = 0;
+        if now_ns > pending.slow_from_ns && pending.worker_tid != 0 {
+            let (commit, tid) = (pending.commit, pending.worker_tid);
+            // An instant earlier, so that it is sorted before the flip.
+            ring::send(now_ns - 1, display, CommitWorker { commit, tid });
+        }
+        let flip = Flip {
+            commit: pending.commit,
+            sequence: sequence.into(),
+            present_ns,
+            fences_ready_ns: pending.fences_ready_ns,
+            programmed_ns: pending.programmed_ns,
+        };
+        ring::send(now_ns, display, flip);
     }
-    let flip = Flip {
-        commit: pending.commit,
-        sequence: sequence.into(),
-        present_ns,
-        fences_ready_ns: pending.fences_ready_ns,
-        programmed_ns: pending.programmed_ns,
-    };
-    ring::send(now_ns, display, flip);
-}
 
-/// A process waited for a vblank, perhaps on a display to which nothing has been committed.
-#[inline(always)]
-fn deliver_wait(file: Address, pipe: u32, sequence: u32) -> Option<()> {
-    let device = follow(follow(file, Field::FileMinor), Field::MinorDevice);
-    let crtc = displays::crtc_with(device, Field::CrtcIndex, pipe);
-    let display = displays::of_crtc(Some(crtc).filter(|crtc| *crtc != 0)?)?;
-    let now_ns = now_ns();
-    if display.described == 0 {
-        display.describe(follow(display.crtc, Field::CrtcState), now_ns);
+    /// A process waited for a vblank, perhaps on a display to which nothing has been committed.
+    fn deliver_wait(file: Address, pipe: u32, sequence: u32) -> Option<()> {
+        let device = follow(follow(file, Field::FileMinor), Field::MinorDevice);
+        let crtc = displays::crtc_with(device, offset(Field::CrtcIndex), pipe);
+        let display = displays::of_crtc(Some(crtc).filter(|crtc| *crtc != 0)?)?;
+        let now_ns = now_ns();
+        if display.described == 0 {
+            display.describe(follow(display.crtc, Field::CrtcState), now_ns);
+        }
+        ring::send(now_ns, display.id, Delivery { sequence });
+        Some(())
     }
-    ring::send(now_ns, display.id, Delivery { sequence });
-    Some(())
-}
+);
 
 /// amdgpu and NVIDIA send some events with neither a time nor a vblank number.
 #[kprobe]

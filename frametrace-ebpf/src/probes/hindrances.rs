@@ -7,26 +7,26 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{fentry, kprobe, map, raw_tracepoint};
 use aya_ebpf::maps::{Array, PerCpuArray};
 use aya_ebpf::programs::{FEntryContext, ProbeContext, RawTracePointContext};
+use frametrace_ebpf::apart;
 use frametrace_ebpf::control::{check, feature};
 use frametrace_ebpf::journal::{LONG_RUN_NS, LONG_WAIT_NS};
 use frametrace_ebpf::layout::Field;
 
-use crate::journal;
 use crate::kernel::{
     Address, argument, current_ids, has_feature, now_ns, offset, read, read_at, value,
 };
-use crate::{checks, clocks, displays, ring, sleeps, stacks};
+use crate::watched::{self, LONGEST_TICK_NS};
+use crate::{checks, clocks, displays, log, ring, sleeps, stacks};
 
 /// The kinds of `Hindrance` in `threads.proto`.
-const SOFT_INTERRUPT: u16 = 1;
-const HARD_INTERRUPT: u16 = 2;
-const DISPLAY_LOCK: u16 = 3;
-const SILENCE_IN_KERNEL: u16 = 4;
-const SILENCE_IN_USER_CODE: u16 = 5;
-const STEAL: u16 = 6;
+const SOFT_INTERRUPT: u32 = 1;
+const HARD_INTERRUPT: u32 = 2;
+const DISPLAY_LOCK: u32 = 3;
+const SILENCE_IN_KERNEL: u32 = 4;
+const SILENCE_IN_USER_CODE: u32 = 5;
+const STEAL: u32 = 6;
+const UNTOLD_SILENCE: u32 = 7;
 
-/// No kernel ticks more slowly while it is busy.
-const LONGEST_TICK_NS: u64 = 10_000_000;
 const SILENCE_NS: u64 = LONGEST_TICK_NS * 3 / 2;
 /// `LCB_F_MUTEX` or, on a real-time kernel, `LCB_F_RT`; and the flags in the low bits of a mutex's owner.
 const IS_MUTEX: u32 = 1 << 5 | 1 << 3;
@@ -73,46 +73,59 @@ fn tick_kprobe(context: ProbeContext) -> u32 {
 fn note_tick(context: *mut c_void, is_in_user_code: bool) {
     checks::note(check::TICK);
     let now_ns = now_ns();
-    if let Some(cpu) = value(INTERRUPTS.get_ptr_mut(0)) {
-        cpu.tick(is_in_user_code, now_ns);
-    }
+    seek_hindrances(is_in_user_code, now_ns);
     let is_overdue = stacks::sample_if_overdue(context, is_in_user_code, now_ns);
-    if has_feature(feature::JOURNAL) {
-        journal::note_speed(clocks::speed(), !is_overdue);
-    }
-    ring::wake_before_overwriting(is_overdue, now_ns, journal::main_lines_written);
+    end_tick(is_overdue, now_ns);
 }
 
-impl CpuInterrupts {
-    #[inline(never)]
-    fn tick(&mut self, is_in_user_code: bool, now_ns: u64) {
-        let since_ns = core::mem::replace(&mut self.tick_ns, now_ns);
-        // Soft interrupts are too many to time, so each tick that meets one stands for its time.
-        if sleeps::is_in_soft_interrupt() {
-            let span_ns = (now_ns - since_ns).min(LONGEST_TICK_NS);
-            journal::log_hindrance(SOFT_INTERRUPT, now_ns, span_ns, 0);
+apart!(
+    fn end_tick(is_overdue: bool, now_ns: u64) {
+        if has_feature(feature::JOURNAL) {
+            watched::note_speed(clocks::speed(), !is_overdue);
         }
-        if !has_feature(feature::JOURNAL) {
-            return;
-        }
-        let stolen_ns = clocks::stolen_ns();
-        let taken_ns = stolen_ns - core::mem::replace(&mut self.stolen_ns, stolen_ns);
-        if taken_ns >= LONG_WAIT_NS && since_ns != 0 {
-            journal::log_hindrance(STEAL, since_ns, taken_ns, 0);
-        }
-        // An idle CPU has no ticks, so only the time for which this thread has had it counts.
-        if has_feature(feature::STEADY_TICKS) && now_ns - since_ns >= SILENCE_NS {
-            let silent_ns = journal::running_for_ns(now_ns).min(now_ns - since_ns);
-            let kind = match is_in_user_code {
-                true => SILENCE_IN_USER_CODE,
-                false => SILENCE_IN_KERNEL,
-            };
-            if silent_ns >= SILENCE_NS && since_ns != 0 {
-                journal::log_hindrance(kind, now_ns, silent_ns, 0);
-            }
-        }
+        ring::wake_before_overwriting(is_overdue, now_ns, log::main_lines_written);
     }
-}
+
+    fn seek_hindrances(is_in_user_code: bool, now_ns: u64) {
+        let Some(cpu) = value(INTERRUPTS.get_ptr_mut(0)).filter(|_| has_feature(feature::JOURNAL))
+        else {
+            return;
+        };
+        let since_ns = core::mem::replace(&mut cpu.tick_ns, now_ns);
+        let (stolen_ns, is_in_soft_interrupt) =
+            (clocks::stolen_ns(), sleeps::is_in_soft_interrupt());
+        // Soft interrupts are too many to time, so each tick that meets one stands for its time.
+        if is_in_soft_interrupt {
+            log::hindrance(
+                SOFT_INTERRUPT,
+                now_ns,
+                (now_ns - since_ns).min(LONGEST_TICK_NS),
+                0,
+            );
+        }
+        let taken_ns = stolen_ns - core::mem::replace(&mut cpu.stolen_ns, stolen_ns);
+        if taken_ns >= LONG_WAIT_NS && since_ns != 0 {
+            log::hindrance(STEAL, since_ns, taken_ns, 0);
+        }
+        let (untimed_ns, has_ticked) = (ring::untimed_silence_ns(), since_ns != 0);
+        let least_ns = if untimed_ns == 0 {
+            SILENCE_NS
+        } else {
+            untimed_ns
+        };
+        let mut kind = 0;
+        if now_ns - since_ns >= least_ns && has_ticked && has_feature(feature::STEADY_TICKS) {
+            kind = if untimed_ns != 0 || has_feature(feature::UNSEEN_STEAL) {
+                UNTOLD_SILENCE
+            } else if is_in_user_code {
+                SILENCE_IN_USER_CODE
+            } else {
+                SILENCE_IN_KERNEL
+            };
+        }
+        watched::meet_at_tick(kind, least_ns, since_ns, now_ns);
+    }
+);
 
 #[raw_tracepoint]
 fn interrupt_entered(_: RawTracePointContext) -> u32 {
@@ -135,7 +148,7 @@ fn interrupt_handled(context: RawTracePointContext) -> u32 {
     cpu.handling_ns += now_ns - entered_ns;
     if cpu.handling_ns >= LONG_RUN_NS {
         let irq = context.arg(0);
-        journal::log_hindrance(HARD_INTERRUPT, now_ns, cpu.handling_ns, irq);
+        log::hindrance(HARD_INTERRUPT, now_ns, cpu.handling_ns, irq);
         (cpu.handling_ns, cpu.handling_since_ns) = (0, now_ns);
     }
     0
@@ -171,7 +184,7 @@ fn lock_taken(context: RawTracePointContext) -> u32 {
         let now_ns = now_ns();
         let span_ns = now_ns - contender.since_ns;
         if span_ns >= LONG_WAIT_NS {
-            journal::log_hindrance(DISPLAY_LOCK, now_ns, span_ns, contender.holder);
+            log::hindrance(DISPLAY_LOCK, now_ns, span_ns, contender.holder);
         }
     }
     0

@@ -22,6 +22,9 @@ static POSSIBLE_CPUS: Global<u32> = Global::new(1);
 /// The address of something in the kernel, or 0.
 pub type Address = u64;
 
+/// Of a task's flags.
+pub const PF_KTHREAD: u32 = 0x0020_0000;
+
 #[inline(always)]
 pub fn has_feature(feature: u32) -> bool {
     FEATURES.load() & feature != 0
@@ -260,12 +263,13 @@ pub fn value<T>(found: Option<*mut T>) -> Option<&'static mut T> {
 pub enum Serial {
     NewFence,
     OlderFence,
+    EndedFence,
     Connection,
     GpuRing,
 }
 
 #[map]
-static SERIALS: PerCpuArray<u64> = PerCpuArray::with_max_entries(4, 0);
+static SERIALS: PerCpuArray<u64> = PerCpuArray::with_max_entries(5, 0);
 
 /// A small number, never 0, that no CPU has given out before for this use.
 #[inline(always)]

@@ -8,18 +8,22 @@ use core::ffi::c_void;
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
+use frametrace_ebpf::apart;
 use frametrace_ebpf::control::feature;
-use frametrace_ebpf::journal::{Sleep, call};
+use frametrace_ebpf::journal::call;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::overdue::spend;
 use frametrace_ebpf::record::{KernelSample, moment};
 
 use crate::kernel::{
-    Address, Typed, current_task, follow, has_feature, offset, opaque, read, read_at, repeat, value,
+    Address, Typed, current_ids, current_task, follow, has_feature, offset, opaque, read, read_at,
+    repeat, value,
 };
 use crate::ring::{self, Framed};
 use crate::shared::Shared;
-use crate::{files, sleeps, stacks};
+use crate::sleeps::{self, IDLE_WORKER, INTERRUPTIBLE, UNINTERRUPTIBLE};
+use crate::watched::{self, WatchedThread};
+use crate::{files, posters};
 
 /// About ten of these are the tick's or the scheduler's own.
 const DEPTH: usize = 40;
@@ -36,9 +40,6 @@ const COSTLY_SLEEP_NS: core::ops::Range<u64> = 2 * MILLISECOND_NS..30 * MILLISEC
 const LEAST_NETWORK_WAIT_NS: u64 = 10 * MILLISECOND_NS;
 /// Each of [`Budget`] allows a burst, and then one in this time.
 const INTERVAL_NS: u64 = 5 * MILLISECOND_NS;
-const INTERRUPTIBLE: u32 = 1;
-const UNINTERRUPTIBLE: u32 = 2;
-const NO_LOAD: u32 = 0x400;
 const CLONE_VM: u64 = 0x100;
 
 enum Budget {
@@ -66,17 +67,6 @@ struct StackScratch {
 struct Workspace {
     scratch: StackScratch,
     own: Stack,
-}
-
-/// A thread that sleeps, or did until now.
-pub struct Sleeper<'a> {
-    pub task: Address,
-    pub registers: Address,
-    pub tid: u32,
-    pub is_kernel: bool,
-    pub is_followed: bool,
-    pub since_ns: u64,
-    pub sleep: &'a Sleep,
 }
 
 /// By thread id.
@@ -107,107 +97,129 @@ impl Stack {
     }
 }
 
-impl Sleeper<'_> {
-    #[inline(always)]
-    fn is_stuck(&self) -> bool {
-        self.sleep.state & (UNINTERRUPTIBLE | NO_LOAD) == UNINTERRUPTIBLE
-    }
+#[inline(always)]
+fn is_stuck(thread: &WatchedThread) -> bool {
+    thread.sleep.state & IDLE_WORKER == UNINTERRUPTIBLE
+}
 
-    /// Whether the kernel, and not the thread's own code, knows what it waits for.
-    #[inline(always)]
-    fn waits_in_kernel(&self) -> bool {
-        let is_in_other_call = || !self.is_kernel && !call::is_rest(self.sleep.call);
-        self.is_stuck() || (self.sleep.state & INTERRUPTIBLE != 0 && is_in_other_call())
-    }
+/// Whether the kernel, and not the thread's own code, knows what it waits for.
+#[inline(always)]
+fn waits_in_kernel(thread: &WatchedThread) -> bool {
+    let is_in_other_call = || thread.is_kernel == 0 && !call::is_rest(thread.sleep.call);
+    is_stuck(thread) || (thread.sleep.state & INTERRUPTIBLE != 0 && is_in_other_call())
+}
 
-    #[inline(always)]
-    fn stack(&self) -> &'static mut Stack {
-        &mut STACKS.get()[opaque(self.tid.into()) as usize % SLEEPERS]
-    }
+#[inline(always)]
+fn kept_stack(tid: u32) -> &'static mut Stack {
+    &mut STACKS.get()[opaque(tid.into()) as usize % SLEEPERS]
+}
 
-    /// It is the current thread, and is followed.
-    #[inline(always)]
-    pub fn note_falling_asleep(&self, context: *mut c_void) {
-        if has_feature(feature::STACKS) && self.waits_in_kernel() {
-            self.keep_stack(context);
-        }
-    }
+/// The stack of the sleep that it is in.
+#[inline(always)]
+fn stack_of(thread: &WatchedThread) -> Option<&'static mut Stack> {
+    Some(kept_stack(thread.tid))
+        .filter(|it| (it.task, it.slept_ns) == (thread.task, thread.switched_ns))
+}
 
-    #[inline(never)]
-    fn keep_stack(&self, context: *mut c_void) {
-        let place = self.task ^ u64::from(self.sleep.site) << 32 ^ u64::from(self.sleep.call);
+/// The current thread is followed, and falls asleep. Returns whether to [keep its stack](keep_own).
+#[inline(always)]
+pub fn wants_sleep(thread: &mut WatchedThread) -> bool {
+    has_feature(feature::STACKS) && waits_in_kernel(thread) && is_worth_a_walk(thread)
+}
+
+#[inline(always)]
+pub fn keep_own(context: *mut c_void, now_ns: u64) {
+    let stack = kept_stack(current_ids().1);
+    stack.walk(context);
+    (stack.task, stack.slept_ns) = (current_task(), now_ns);
+}
+
+/// The current thread, or an interrupt, is ending its long sleep. Returns whether to [report that](report_waker).
+#[inline(always)]
+pub fn note_waking(thread: &mut WatchedThread) -> bool {
+    let asleep_ns = thread.woken_ns - thread.switched_ns;
+    let may_matter = match thread.is_followed(thread.woken_ns) {
+        true if waits_in_kernel(thread) => true,
+        true => thread.sleep.waker == 0 && asleep_ns >= LEAST_NETWORK_WAIT_NS,
+        // It may be flooding a disk.
+        false => is_stuck(thread),
+    };
+    has_feature(feature::STACKS) && may_matter && thread.registers != 0 && report_sleep(thread)
+}
+
+#[inline(always)]
+pub fn report_waker(context: *mut c_void, sleeper: Address) {
+    if let (Some(Workspace { scratch, own }), Some(thread)) =
+        (value(KERNEL_SAMPLES.get_ptr_mut(0)), watched::find(sleeper))
+    {
+        own.walk(context);
+        let body = &mut scratch.record.body;
+        (body.moment, body.asleep_ns) = (moment::WAKING, thread.woken_ns - thread.switched_ns);
+        send(scratch, thread.task, thread.registers, own, thread.woken_ns);
+    }
+}
+
+apart!(
+    fn is_worth_a_walk(thread: &mut WatchedThread) -> bool {
+        let now_ns = thread.switched_ns;
+        // The kernel's workers take turns at the same work.
+        let task = if thread.is_kernel == 0 {
+            thread.task
+        } else {
+            1
+        };
+        let place = task ^ u64::from(thread.sleep.site) << 32 ^ u64::from(thread.sleep.call);
         let place = place.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PLACE_BITS);
-        let before_ns = core::mem::replace(&mut SLEPT_NS.get()[place as usize], self.since_ns);
-        let is_habit = self.since_ns < before_ns + HABIT_NS;
-        if (!is_habit || stacks::is_any_overdue(self.since_ns))
-            && affords(Budget::Walks, self.since_ns)
-        {
-            let stack = self.stack();
-            stack.walk(context);
-            (stack.task, stack.slept_ns) = (self.task, self.since_ns);
-        }
+        let before_ns = core::mem::replace(&mut SLEPT_NS.get()[place as usize], now_ns);
+        let is_habit = now_ns < before_ns + HABIT_NS;
+        (!is_habit || posters::is_any_overdue(now_ns)) && affords(Budget::Walks, now_ns)
     }
 
-    /// The current thread, or an interrupt, is ending its long sleep.
-    #[inline(always)]
-    pub fn note_waking(&self, context: *mut c_void, now_ns: u64) {
-        let may_matter = match self.is_followed {
-            true if self.waits_in_kernel() => true,
-            true => self.sleep.waker == 0 && now_ns - self.since_ns >= LEAST_NETWORK_WAIT_NS,
-            // It may be flooding a disk.
-            false => self.is_stuck(),
-        };
-        if has_feature(feature::STACKS) && may_matter && self.registers != 0 {
-            self.report_waking(context, now_ns);
+    /// Returns true instead if it is the waker's stack that says what the thread waited for.
+    fn report_sleep(thread: &mut WatchedThread) -> bool {
+        let (now_ns, stack) = (thread.woken_ns, stack_of(thread));
+        let asleep_ns = now_ns - thread.switched_ns;
+        let may_cost_a_frame = stack.is_some() && COSTLY_SLEEP_NS.contains(&asleep_ns);
+        if !may_cost_a_frame && !posters::is_any_overdue(now_ns) {
+            return false;
         }
-    }
-
-    #[inline(never)]
-    fn report_waking(&self, context: *mut c_void, now_ns: u64) {
-        let Some(Workspace { scratch, own }) = value(KERNEL_SAMPLES.get_ptr_mut(0)) else {
-            return;
-        };
-        let (mut stack, asleep_ns) = (self.stack(), now_ns - self.since_ns);
-        let has_stack = (stack.task, stack.slept_ns) == (self.task, self.since_ns);
-        let may_cost_a_frame = has_stack && COSTLY_SLEEP_NS.contains(&asleep_ns);
-        if !may_cost_a_frame && !stacks::is_any_overdue(now_ns) {
-            return;
-        }
-        let is_for_waker = !self.waits_in_kernel();
-        let budget = match self.is_followed {
+        let budget = match thread.is_followed(now_ns) {
             true => Budget::Followed,
             false => Budget::Bystanders,
         };
-        if (is_for_waker && !sleeps::is_in_soft_interrupt()) || !affords(budget, now_ns) {
-            return;
+        if !waits_in_kernel(thread) {
+            return sleeps::is_in_soft_interrupt() && affords(budget, now_ns);
         }
-        if !has_stack {
-            stack = own;
-            stack.depth = 0;
-        }
-        let body = &mut scratch.record.body;
-        (body.moment, body.asleep_ns) = (moment::ASLEEP, asleep_ns);
-        if is_for_waker {
-            stack.walk(context);
-            body.moment = moment::WAKING;
-        }
-        scratch.send(self.task, self.registers, stack, now_ns);
-    }
-
-    /// For userspace, while the sleep goes on. Its stack is sent once.
-    #[inline(always)]
-    pub fn report_ongoing(&self, now_ns: u64) {
-        let stack = self.stack();
-        if has_feature(feature::STACKS)
-            && (stack.task, stack.slept_ns) == (self.task, self.since_ns)
-            && stacks::is_any_overdue(now_ns)
-            && let Some(Workspace { scratch, .. }) = value(KERNEL_SAMPLES.get_ptr_mut(1))
+        if affords(budget, now_ns)
+            && let Some(Workspace { scratch, own }) = value(KERNEL_SAMPLES.get_ptr_mut(0))
         {
+            own.depth = 0;
             let body = &mut scratch.record.body;
-            (body.moment, body.asleep_ns) = (moment::ASLEEP, now_ns - self.since_ns);
-            scratch.send(self.task, self.registers, stack, now_ns);
-            stack.task = 0;
+            (body.moment, body.asleep_ns) = (moment::ASLEEP, asleep_ns);
+            send(
+                scratch,
+                thread.task,
+                thread.registers,
+                stack.unwrap_or(own),
+                now_ns,
+            );
         }
+        false
+    }
+);
+
+/// For userspace, while the sleep goes on. Its stack is sent once.
+#[inline(always)]
+pub fn report_ongoing(thread: &WatchedThread, now_ns: u64) {
+    if has_feature(feature::STACKS)
+        && let Some(stack) = stack_of(thread)
+        && posters::is_any_overdue(now_ns)
+        && let Some(Workspace { scratch, .. }) = value(KERNEL_SAMPLES.get_ptr_mut(1))
+    {
+        let body = &mut scratch.record.body;
+        (body.moment, body.asleep_ns) = (moment::ASLEEP, now_ns - thread.switched_ns);
+        send(scratch, thread.task, thread.registers, stack, now_ns);
+        stack.task = 0;
     }
 }
 
@@ -228,17 +240,22 @@ pub fn sample_running(context: *mut c_void, is_in_user_code: bool, now_ns: u64) 
     let body = &mut scratch.record.body;
     (body.moment, body.asleep_ns) = (moment::RUNNING, 0);
     let registers = Typed::current_task().saved_registers().address();
-    scratch.send(current_task(), registers, stack, now_ns);
+    send(scratch, current_task(), registers, stack, now_ns);
 }
 
-impl StackScratch {
-    #[inline(never)]
-    fn send(&mut self, task: Address, registers: Address, stack: &Stack, now_ns: u64) {
+apart!(
+    fn send(
+        scratch: &mut StackScratch,
+        task: Address,
+        registers: Address,
+        stack: &mut Stack,
+        now_ns: u64,
+    ) {
         // The rest of the ring is for frames.
         if ring::is_half_full() {
             return;
         }
-        let body = &mut self.record.body;
+        let body = &mut scratch.record.body;
         let argument = files::first_argument(registers);
         let (number, _) = sleeps::call_and_site(|offset| read_at(registers + offset));
         body.call = number | (u32::from(argument & CLONE_VM != 0) * call::FIRST_SHARES_MEMORY);
@@ -250,17 +267,20 @@ impl StackScratch {
         if call::is_on_file(body.call) {
             files::name_disk(task, argument as u32, body);
         }
-        self.text_bytes = 0;
-        let writer = &mut *self;
+        scratch.text_bytes = 0;
+        let writer = &mut *scratch;
         repeat(stack.depth as u32, move |index| {
             let index = opaque(index.into()) as usize;
             index < DEPTH && writer.add_name(stack.addresses[index])
         });
-        let text_bytes = opaque(self.text_bytes).min(self.text.len() as u64) as usize;
-        self.record
+        let text_bytes = opaque(scratch.text_bytes).min(scratch.text.len() as u64) as usize;
+        scratch
+            .record
             .send_with(now_ns, read(task, Field::TaskTid), text_bytes);
     }
+);
 
+impl StackScratch {
     /// Returns whether there is room for another.
     #[inline(always)]
     fn add_name(&mut self, address: Address) -> bool {

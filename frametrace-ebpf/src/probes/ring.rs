@@ -9,10 +9,9 @@ use aya_ebpf::helpers::generated::bpf_ringbuf_output;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
 use frametrace_ebpf::control::Control;
-use frametrace_ebpf::record::{Header, MAX_FENCES, PendingFence, Record};
+use frametrace_ebpf::record::{Header, Record};
 
-use crate::fences::FenceSearch;
-use crate::kernel::opaque;
+use crate::kernel::{atomic_add, now_ns};
 
 /// Userspace sets the size.
 #[map]
@@ -61,25 +60,6 @@ impl<R: Record> Framed<R> {
     }
 }
 
-/// A commit of either kind, directly followed by the fences found for it.
-#[repr(C)]
-pub struct WithFences<R> {
-    pub record: Framed<R>,
-    pub fences: FenceSearch,
-}
-
-impl<R: Record> WithFences<R> {
-    #[inline(always)]
-    pub fn send(&mut self, time_ns: u64, subject: u32, is_from_process: bool) {
-        if is_from_process {
-            end_idling();
-        }
-        let count = opaque(self.fences.count()).min(MAX_FENCES as u64) as usize;
-        self.record
-            .send_with(time_ns, subject, count * size_of::<PendingFence>());
-    }
-}
-
 /// If the reader waits for something to be drawn or asked for, the next record wakes it.
 #[inline(always)]
 pub fn end_idling() {
@@ -96,6 +76,14 @@ pub fn note_lone_fence(now_ns: u64) {
     if let Some(control) = CONTROL.get(0) {
         store(&control.lone_fence_ns, now_ns);
     }
+}
+
+/// See [`Control::untimed_silence_ns`].
+#[inline(always)]
+pub fn untimed_silence_ns() -> u64 {
+    CONTROL
+        .get(0)
+        .map_or(0, |control| load(&control.untimed_silence_ns))
 }
 
 /// At a tick. While anything is overdue, the reader saves the journal's lines before they are overwritten.
@@ -159,12 +147,12 @@ pub fn count_loss() {
     let Some(control) = CONTROL.get(0) else {
         return;
     };
-    let now_ns = crate::kernel::now_ns();
+    let now_ns = now_ns();
     if load(&control.first_lost_ns) == 0 {
         store(&control.first_lost_ns, now_ns);
     }
     store(&control.last_lost_ns, now_ns);
-    crate::kernel::atomic_add(control.lost.as_ptr(), 1);
+    atomic_add(control.lost.as_ptr(), 1);
 }
 
 #[inline(always)]

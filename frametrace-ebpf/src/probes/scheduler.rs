@@ -3,19 +3,26 @@
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
-use frametrace_ebpf::gpu::{GpuRun, Measure};
+use frametrace_ebpf::apart;
+use frametrace_ebpf::gpu::GpuRun;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::GpuJob;
 use frametrace_ebpf::sync::RING_BITS;
 
-use crate::fences::{self, Fence};
-use crate::kernel::{Address, Serial, follow, has_field, next_serial, now_ns, offset, read, value};
+use crate::fences::{FENCES, Fence};
+use crate::kernel::{
+    Address, Serial, follow, has_field, layout, next_serial, now_ns, offset, read, value,
+};
+use crate::ring;
+use crate::sums::{self, JobGroup};
 use crate::table::Table;
 use crate::tasks::{self, Caller};
-use crate::{ring, sums};
 
 /// No ring has over a thousand such jobs a second, so each is reported.
 const LONG_JOB_NS: u64 = 1_000_000;
+/// A job that ends this soon after the one before cannot have waited long for anything else.
+const BRISK_JOB_NS: u64 = 250_000;
+const JOBS_PER_GROUP: u64 = 16;
 /// Summed jobs are merged into runs of this length, which tell who kept another's job waiting.
 const RUN_NS: u64 = 4_000_000;
 /// A job is queued within this time of its fences' creation. An older fence at that address was freed unseen.
@@ -31,6 +38,8 @@ struct Ring {
     busy_ns: u64,
     /// When its last job ended.
     free_ns: u64,
+    /// The latest of that run's jobs, which are yet to be summed.
+    group: JobGroup,
 }
 
 /// By scheduler. Some drivers make one for every queue of every process.
@@ -60,94 +69,155 @@ fn new_ring(scheduler: Address) -> u32 {
 /// A job's fences need not have been seen to be created: in a flood of jobs, that hook is detached.
 #[raw_tracepoint]
 fn job_queued(context: RawTracePointContext) -> u32 {
-    let (job, now_ns): (Address, _) = (context.arg(0), now_ns());
-    let pid = tasks::current_pid(Caller::Job, now_ns);
+    let now_ns = now_ns();
+    let pid = tasks::current_pid_quickly(Caller::Job, now_ns);
     if pid == 0 {
         return 0;
     }
-    let job_fences = follow(job, Field::JobFences);
-    if let Some(scheduled) = fences::find(job_fences + offset(Field::JobFenceScheduled)) {
-        scheduled.auxiliary = 1;
-    }
+    let job: Address = context.arg(0);
+    // Most kernels keep them side by side.
+    let [scheduler, job_fences] = match layout(Field::JobFences) - layout(Field::JobScheduler) {
+        64 => read(job, Field::JobScheduler),
+        _ => [
+            follow(job, Field::JobScheduler),
+            follow(job, Field::JobFences),
+        ],
+    };
     let finished = job_fences + offset(Field::JobFenceFinished);
-    let is_this_jobs = |it: &&mut Fence| it.awaited != 0 || now_ns - it.created_ns < ARMING_NS;
-    let known = fences::find(finished).filter(is_this_jobs);
-    if let Some(fence) = known.or_else(|| fences::adopt(finished, pid, now_ns)) {
-        (fence.pid, fence.queued_ns) = (pid, now_ns);
-        fence.scheduler = follow(job, Field::JobScheduler);
+    if FENCES.find_quickly(finished).is_none()
+        || !is_tied_to_job(job_fences, scheduler, pid, now_ns)
+    {
+        let mut fence = Fence::latest_of(pid, finished, now_ns);
+        (fence.queued_ns, fence.scheduler) = (now_ns, scheduler);
+        FENCES.add_quickly(finished, fence);
     }
     0
 }
 
-/// The fence at `finished` has signalled. The one beside it did as the job was handed to the hardware.
+/// Adds a job that ends now to its ring's group, if it is one more of a run that is being summed. That reads
+/// nothing of the kernel's: the job is taken to have started as soon as it could, and not to have failed.
+/// Jobs that a reset cancels follow one that hung or failed, and so are in no such run.
 #[inline(always)]
-pub fn finish_job(finished: Address, fence: &Fence, now_ns: u64) {
-    if !has_field(Field::FenceTimestamp) {
-        return;
+pub fn group_if_brisk(fence: &Fence, now_ns: u64) -> Option<()> {
+    // Its creation was not seen only while that hook rests.
+    (fence.id == 0).then_some(())?;
+    let ring = GPU_RINGS.find_quickly(fence.scheduler)?.value;
+    let run_ns = now_ns.wrapping_sub(fence.queued_ns.max(ring.free_ns));
+    let is_brisk = ring.busy_ns != 0
+        && ring.pid == fence.pid
+        && run_ns < BRISK_JOB_NS
+        && now_ns - ring.run_start_ns <= RUN_NS;
+    is_brisk.then_some(())?;
+    (ring.busy_ns, ring.free_ns) = (ring.busy_ns + run_ns, now_ns);
+    let group = &mut ring.group;
+    (group.job_ns, group.run_ns) = (
+        group.job_ns + (now_ns - fence.queued_ns),
+        group.run_ns + run_ns,
+    );
+    group.jobs += 1;
+    if group.jobs >= JOBS_PER_GROUP {
+        sums::add_group(ring.pid, group);
     }
-    let job_fences = finished - offset(Field::JobFenceFinished);
-    let scheduled = job_fences + offset(Field::JobFenceScheduled);
-    let run_ns = read::<u64>(scheduled, Field::FenceTimestamp).min(now_ns);
-    let Some(ring) = ring_of(fence.scheduler) else {
-        return;
-    };
-    let is_summed = ring.sum(fence, run_ns, now_ns);
-    ring.free_ns = now_ns;
-    if !is_summed {
-        let job = GpuJob {
-            fence: fence.id,
-            ring: ring.number.into(),
-            queued_ns: fence.queued_ns,
-            run_ns,
-        };
-        ring::send(now_ns, fence.pid, job);
-    }
+    Some(())
 }
 
-#[inline(always)]
-fn ring_of(scheduler: Address) -> Option<&'static mut Ring> {
-    GPU_RINGS.find(scheduler).or_else(|| {
+apart!(
+    /// If the job's fences were seen to be created, notes what they belong to. Otherwise forgets what is at their address.
+    fn is_tied_to_job(job_fences: Address, scheduler: Address, pid: u32, now_ns: u64) -> bool {
+        if let Some(scheduled) = FENCES.find(job_fences + offset(Field::JobFenceScheduled)) {
+            scheduled.auxiliary = 1;
+        }
+        let finished = job_fences + offset(Field::JobFenceFinished);
+        let is_this_jobs = |it: &&mut Fence| it.awaited != 0 || now_ns - it.created_ns < ARMING_NS;
+        let Some(fence) = FENCES.find(finished).filter(is_this_jobs) else {
+            FENCES.remove(finished);
+            return false;
+        };
+        (fence.pid, fence.queued_ns, fence.scheduler) = (pid, now_ns, scheduler);
+        true
+    }
+
+    fn admit_ring(scheduler: Address) {
         let new = Ring {
             number: new_ring(scheduler),
             ..Ring::default()
         };
-        GPU_RINGS.insert(scheduler, new)
-    })
-}
+        GPU_RINGS.insert(scheduler, new);
+    }
 
-impl Ring {
-    /// False if the job that ends now is to be reported by itself.
-    #[inline(always)]
-    fn sum(&mut self, fence: &Fence, handed_ns: u64, now_ns: u64) -> bool {
-        // The scheduler hands the hardware several jobs at once, and they still run in turn.
-        let start_ns = handed_ns.max(fence.queued_ns).max(self.free_ns);
-        let (run_ns, job_ns) = (now_ns.wrapping_sub(start_ns), now_ns - fence.queued_ns);
-        let tally = (fence.awaited == 0 && run_ns < LONG_JOB_NS)
-            .then(|| sums::tally(fence.pid, now_ns, job_ns))
-            .flatten();
-        if tally.is_none() || self.pid != fence.pid || now_ns - self.run_start_ns > RUN_NS {
-            self.end_run(now_ns);
-            (self.pid, self.run_start_ns) = (fence.pid, start_ns);
-        }
-        let Some(tally) = tally else {
+    /// The fence at `finished` has signalled. The one beside it did as the job was handed to the hardware.
+    /// Returns whether the job has been summed, and its fence with it.
+    pub fn finish_job(fence: &mut Fence, finished: Address, has_failed: bool, now_ns: u64) -> bool {
+        if !has_field(Field::FenceTimestamp) {
             return false;
-        };
-        self.busy_ns += run_ns;
-        sums::add(tally, Measure::Job, job_ns);
-        sums::add(tally, Measure::Run, run_ns);
-        true
+        }
+        if GPU_RINGS.find_quickly(fence.scheduler).is_none() {
+            admit_ring(fence.scheduler);
+        }
+        let scheduled =
+            finished - offset(Field::JobFenceFinished) + offset(Field::JobFenceScheduled);
+        let handed_ns = read::<u64>(scheduled, Field::FenceTimestamp).min(now_ns);
+        let ring = GPU_RINGS.find_quickly(fence.scheduler);
+        ring.is_some_and(|ring| ring.value.end_job(fence, handed_ns, now_ns, has_failed))
     }
+);
 
-    #[inline(never)]
-    fn end_run(&mut self, now_ns: u64) {
-        let run = GpuRun {
-            ring: self.number.into(),
-            end_ns: self.free_ns,
-            busy_ns: core::mem::take(&mut self.busy_ns),
-        };
-        if run.busy_ns != 0 {
-            // An instant earlier, so that it is sorted before the job that follows it.
-            ring::send(now_ns - 1, self.pid, run);
+apart!(
+    /// The ends of jobs.
+    impl Ring {
+        fn end_job(
+            &mut self,
+            fence: &mut Fence,
+            handed_ns: u64,
+            now_ns: u64,
+            has_failed: bool,
+        ) -> bool {
+            // The scheduler hands the hardware several jobs at once, and they still run in turn.
+            let start_ns = handed_ns.max(fence.queued_ns).max(self.free_ns);
+            let (run_ns, job_ns) = (now_ns.wrapping_sub(start_ns), now_ns - fence.queued_ns);
+            let fence_ns = now_ns - fence.created_ns;
+            let is_plain = fence.awaited == 0 && run_ns < LONG_JOB_NS && !has_failed;
+            let tally = is_plain
+                .then(|| sums::tally(fence.pid, 2, now_ns, fence_ns.max(job_ns)))
+                .flatten();
+            let Some(tally) = tally else {
+                self.report_job(fence, handed_ns, now_ns);
+                return false;
+            };
+            sums::add_jobs(tally, 1, [fence_ns, job_ns, run_ns]);
+            if self.busy_ns == 0 || self.pid != fence.pid || now_ns - self.run_start_ns > RUN_NS {
+                self.end_run(now_ns);
+                (self.pid, self.run_start_ns) = (fence.pid, start_ns);
+            }
+            (self.busy_ns, self.free_ns) = (self.busy_ns + run_ns, now_ns);
+            true
+        }
+
+        fn report_job(&mut self, fence: &mut Fence, handed_ns: u64, now_ns: u64) {
+            self.end_run(now_ns);
+            self.free_ns = now_ns;
+            let job = GpuJob {
+                fence: fence.number(Serial::EndedFence),
+                ring: self.number.into(),
+                queued_ns: fence.queued_ns,
+                run_ns: handed_ns,
+            };
+            ring::send(now_ns, fence.pid, job);
+        }
+
+        fn end_run(&mut self, now_ns: u64) {
+            if self.group.jobs != 0 {
+                sums::add_group(self.pid, &mut self.group);
+            }
+            let run = GpuRun {
+                ring: self.number.into(),
+                end_ns: self.free_ns,
+                busy_ns: core::mem::take(&mut self.busy_ns),
+            };
+            if run.busy_ns != 0 {
+                // An instant earlier, so that it is sorted before the job that follows it.
+                ring::send(now_ns - 1, self.pid, run);
+            }
         }
     }
-}
+);

@@ -6,31 +6,33 @@
 use aya_ebpf::macros::{fentry, kprobe, map};
 use aya_ebpf::maps::{LruHashMap, PerCpuArray};
 use aya_ebpf::programs::{FEntryContext, ProbeContext};
+use frametrace_ebpf::apart;
 use frametrace_ebpf::control::{check, feature};
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, Record, Task};
 use frametrace_ebpf::wayland::{
-    AcquirePoint, CHUNK_BYTES, Chunk, Commit, Direction, Window, Write, unread,
+    AcquirePoint, CHUNK_BYTES, Chunk, Commit, Connection, Direction, Window, Write,
 };
 
 use crate::admission::{self, Client};
-use crate::checks;
 use crate::cursor::Cursor;
+use crate::fence_search::WithFences;
+use crate::files::DMA_BUF_MAGIC;
 use crate::kernel::{
     Address, Typed, argument, current_ids, follow, has_feature, now_ns, offset, read, repeat,
     untyped, value,
 };
-use crate::ring::{self, WithFences};
+use crate::ring;
 use crate::stacks;
 use crate::syncobj::{self, Imports};
 use crate::tasks::{self, Caller};
 use crate::x11;
+use crate::{checks, connections};
 
 /// More than the smallest messages, and the segments, that one packet can hold.
 const MAX_STEPS: u32 = 16_384;
 /// The most files that libwayland passes at once.
 const MAX_FILES: u32 = 28;
-pub const DMA_BUF_MAGIC: u64 = 0x444d_4142;
 
 /// The write being read.
 #[repr(C)]
@@ -69,14 +71,16 @@ static WRITE_SCRATCH: PerCpuArray<WriteScratch> = PerCpuArray::with_max_entries(
 #[map]
 static DMA_BUF_OWNERS: LruHashMap<Address, DmaBufOwner> = LruHashMap::with_max_entries(1024, 0);
 
-/// The client that gave the compositor this dma-buf and is still connected; 0 if there is none.
-#[inline(always)]
-pub fn owner_of_dma_buf(reservation: Address) -> u32 {
-    let client = value(DMA_BUF_OWNERS.get_ptr_mut(reservation)).and_then(|owner| {
-        admission::client(owner.socket).filter(|client| u64::from(client.id) == owner.connection)
-    });
-    client.map_or(0, |client| client.connection.pid)
-}
+apart!(
+    /// The client that gave the compositor this dma-buf and is still connected; 0 if there is none.
+    pub fn owner_of_dma_buf(reservation: Address) -> u32 {
+        let client = value(DMA_BUF_OWNERS.get_ptr_mut(reservation)).and_then(|owner| {
+            admission::client(owner.socket)
+                .filter(|client| u64::from(client.id) == owner.connection)
+        });
+        client.map_or(0, |client| client.connection.pid)
+    }
+);
 
 /// Not fentry, which is cheaper but can be preempted: while one client's long write stood
 /// interrupted, the kernel would skip this program for every other write on that CPU.
@@ -159,7 +163,7 @@ fn write(address: Address, iterator: Address, length: u32) {
     if client_socket == socket {
         follow_requests(client, scratch);
     } else if client.connection.confirmed != 0 {
-        parse::<false>(client, scratch);
+        follow_events(client, scratch);
     }
     if client.connection.is_foreign() {
         admission::give_up(scratch.packet.client_socket);
@@ -172,32 +176,41 @@ fn follow_requests(client: &mut Client, scratch: &mut WriteScratch) {
     if client.connection.pid != current_ids().0 {
         client.connection.pid = tasks::current_pid(Caller::SocketWrite, scratch.packet.time_ns);
     }
-    parse::<true>(client, scratch);
-    if scratch.packet.has_commit != 0 {
-        client.unread_commit = scratch.packet.address;
-    }
-    if scratch.packet.buffers_posted != 0 {
-        stacks::note_post(&scratch.packet.task, scratch.packet.time_ns);
-    }
+    let (connection, state) = (&mut client.connection, &mut *scratch);
+    repeat(MAX_STEPS, move |_| step_through_requests(connection, state));
+    end_requests(client, &mut scratch.packet);
 }
 
 #[inline(always)]
-fn parse<const IS_REQUEST: bool>(client: &mut Client, scratch: &mut WriteScratch) {
-    let direction = || {
-        if IS_REQUEST {
-            Direction::Requests
-        } else {
-            Direction::Events
-        }
-    };
+fn follow_events(client: &mut Client, scratch: &mut WriteScratch) {
     let (connection, state) = (&mut client.connection, &mut *scratch);
-    repeat(MAX_STEPS, move |_| {
-        connection.step(direction(), &mut state.window, &mut state.packet)
-    });
-    client
-        .connection
-        .end_write(direction(), &mut scratch.packet);
+    repeat(MAX_STEPS, move |_| step_through_events(connection, state));
+    end_events(client, &mut scratch.packet);
 }
+
+apart!(
+    fn end_requests(client: &mut Client, packet: &mut WaylandWrite) {
+        client.connection.end_write(Direction::Requests, packet);
+        if packet.has_commit != 0 {
+            client.unread_commit = packet.address;
+        }
+        if packet.buffers_posted != 0 {
+            stacks::note_post(&mut packet.task, packet.time_ns);
+        }
+    }
+
+    fn end_events(client: &mut Client, packet: &mut WaylandWrite) {
+        client.connection.end_write(Direction::Events, packet);
+    }
+
+    fn step_through_requests(connection: &mut Connection, state: &mut WriteScratch) -> bool {
+        connection.step(Direction::Requests, &mut state.window, &mut state.packet)
+    }
+
+    fn step_through_events(connection: &mut Connection, state: &mut WriteScratch) -> bool {
+        connection.step(Direction::Events, &mut state.window, &mut state.packet)
+    }
+);
 
 /// The reader is given `length` bytes of a packet, from `skip` past those already taken.
 #[inline(always)]
@@ -213,7 +226,7 @@ fn receive(writer: Address, packet: Address, skip: u32, length: u32) {
         if client.unread_commit != packet {
             return;
         }
-        if ends_packet(packet, skip, length) {
+        if connections::ends_packet(packet, skip, length) {
             client.unread_commit = 0;
             let now_ns = now_ns();
             let task = tasks::current(Caller::SocketRead, now_ns);
@@ -221,84 +234,11 @@ fn receive(writer: Address, packet: Address, skip: u32, length: u32) {
             admission::note_reader(client, task.pid);
         }
     } else {
-        note_client_read(client.id, client.connection.client_reads());
+        connections::note_client_read(client.id, client.connection.client_reads());
     }
 }
 
-/// The current thread reads from its display server, and may get its cue to draw, or [`unread`] input.
-#[inline(always)]
-pub fn note_client_read(connection: u32, (has_cue, input): (bool, u32)) {
-    if !has_cue && input == 0 {
-        return;
-    }
-    let now_ns = now_ns();
-    let task = tasks::current(Caller::SocketRead, now_ns);
-    if has_cue {
-        ring::send(now_ns, connection, record::ClientWake { task });
-    }
-    if input != 0 {
-        ring::send(now_ns, connection, record::InputRead { task });
-    }
-    if input & unread::PRESS != 0 {
-        stacks::note_press(&task, now_ns);
-    }
-}
-
-/// Input may be the start of a hang, which a reader that idles would hear of too late.
-#[inline(always)]
-pub fn send<R: Record>(time_ns: u64, connection: u32, record: R) {
-    if R::KIND == record::InputDelivery::KIND {
-        ring::end_idling();
-    }
-    ring::send(time_ns, connection, record);
-}
-
-#[inline(always)]
-pub fn ends_packet(packet: Address, skip: u32, length: u32) -> bool {
-    let taken: u32 = read(
-        packet + offset(Field::PacketScratch),
-        Field::UnixPacketConsumed,
-    );
-    taken + skip + length >= read(packet, Field::PacketLength)
-}
-
-impl WaylandWrite {
-    /// False if the bytes do not come from the writer's memory.
-    #[inline(always)]
-    fn begin(&mut self, address: Address, iterator: Address, length: u32, connection: u32) -> bool {
-        (self.time_ns, self.address, self.connection) = (now_ns(), address, connection);
-        (self.task.tid, self.files_seen) = (0, 0);
-        (self.has_commit, self.buffers_posted) = (0, 0);
-        self.imports.clear();
-        self.cursor.begin(iterator, length)
-    }
-
-    #[inline(never)]
-    fn note_task(&mut self) {
-        self.task = tasks::current(Caller::SocketWrite, self.time_ns);
-    }
-
-    /// A timeline that is known settles the matter. Otherwise the dma-buf's fences count, or else
-    /// the process's latest.
-    #[inline(never)]
-    fn send_commit(&mut self, reservation: Address, guess_fence_after_ns: u64) {
-        let fences = &mut self.commit.fences;
-        fences.clear();
-        let is_explicit = syncobj::add_point(fences, self.connection, &self.acquire);
-        if !is_explicit && reservation != 0 {
-            fences.add_reservation(reservation);
-        }
-        fences.run();
-        if !is_explicit && fences.count() == 0 && guess_fence_after_ns != u64::MAX {
-            fences.add_latest(self.task.pid, guess_fence_after_ns);
-            fences.run();
-            self.commit.record.body.fences_inferred = fences.count() as u32;
-        }
-        self.has_commit = 1;
-        self.buffers_posted |= self.commit.record.body.buffer;
-        self.commit.send(self.time_ns, self.connection, true);
-    }
-}
+impl WaylandWrite {}
 
 impl Write for WaylandWrite {
     #[inline(always)]
@@ -309,7 +249,7 @@ impl Write for WaylandWrite {
     #[inline(always)]
     fn task(&mut self) -> Task {
         if self.task.tid == 0 {
-            self.note_task();
+            self.task = tasks::current(Caller::SocketWrite, self.time_ns);
         }
         self.task
     }
@@ -319,37 +259,12 @@ impl Write for WaylandWrite {
         self.cursor.read(skip, CHUNK_BYTES as u32, into)
     }
 
-    /// Files arrive in the order of the messages that take them, but other kinds come between.
-    #[inline(never)]
+    #[inline(always)]
     fn next_dma_buf(&mut self) -> u64 {
-        let list = follow(
-            self.address + offset(Field::PacketScratch),
-            Field::UnixPacketFiles,
-        );
-        let count = u32::from(read::<u16>(list, Field::FileListCount));
-        for _ in 0..MAX_FILES {
-            if self.files_seen >= count {
-                break;
-            }
-            let file = follow(list + u64::from(self.files_seen) * 8, Field::FileListFiles);
-            self.files_seen += 1;
-            let filesystem = follow(follow(file, Field::FileInode), Field::InodeFilesystem);
-            if read::<u64>(filesystem, Field::FilesystemMagic) == DMA_BUF_MAGIC {
-                let reservation =
-                    follow(follow(file, Field::FilePrivate), Field::DmaBufReservation);
-                let owner = DmaBufOwner {
-                    socket: self.client_socket,
-                    connection: self.connection.into(),
-                };
-                // Without it, a buffer that is scanned out only goes unnamed.
-                let _ = DMA_BUF_OWNERS.insert(reservation, &owner, 0);
-                return reservation;
-            }
-        }
-        0
+        self.find_dma_buf()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn import_timeline(&mut self, manager: u32, timeline: u32) {
         let scratch = self.address + offset(Field::PacketScratch);
         let files = follow(scratch, Field::UnixPacketFiles);
@@ -389,6 +304,75 @@ impl Write for WaylandWrite {
 
     #[inline(always)]
     fn record<R: Record>(&mut self, record: R) {
-        send(self.time_ns, self.connection, record);
+        connections::send(self.time_ns, self.connection, record);
     }
 }
+
+apart!(
+    /// The parts that read the kernel.
+    impl WaylandWrite {
+        /// False if the bytes do not come from the writer's memory.
+        fn begin(
+            &mut self,
+            address: Address,
+            iterator: Address,
+            length: u32,
+            connection: u32,
+        ) -> bool {
+            (self.time_ns, self.address, self.connection) = (now_ns(), address, connection);
+            (self.task.tid, self.files_seen) = (0, 0);
+            (self.has_commit, self.buffers_posted) = (0, 0);
+            self.imports.clear();
+            self.cursor.begin(iterator, length)
+        }
+
+        /// A timeline that is known settles the matter. Otherwise the dma-buf's fences count, or else
+        /// the process's latest.
+        fn send_commit(&mut self, reservation: Address, guess_fence_after_ns: u64) {
+            let fences = &mut self.commit.fences;
+            fences.clear();
+            let is_explicit = syncobj::add_point(fences, self.connection, &mut self.acquire);
+            if !is_explicit && reservation != 0 {
+                fences.add_reservation(reservation);
+            }
+            fences.run();
+            if !is_explicit && fences.count() == 0 && guess_fence_after_ns != u64::MAX {
+                fences.add_latest(self.task.pid, guess_fence_after_ns);
+                fences.run();
+                self.commit.record.body.fences_inferred = fences.count() as u32;
+            }
+            self.has_commit = 1;
+            self.buffers_posted |= self.commit.record.body.buffer;
+            self.commit.send(self.time_ns, self.connection, true);
+        }
+
+        /// Files arrive in the order of the messages that take them, but other kinds come between.
+        fn find_dma_buf(&mut self) -> u64 {
+            let list = follow(
+                self.address + offset(Field::PacketScratch),
+                Field::UnixPacketFiles,
+            );
+            let count = u32::from(read::<u16>(list, Field::FileListCount));
+            for _ in 0..MAX_FILES {
+                if self.files_seen >= count {
+                    break;
+                }
+                let file = follow(list + u64::from(self.files_seen) * 8, Field::FileListFiles);
+                self.files_seen += 1;
+                let filesystem = follow(follow(file, Field::FileInode), Field::InodeFilesystem);
+                if read::<u64>(filesystem, Field::FilesystemMagic) == DMA_BUF_MAGIC {
+                    let reservation =
+                        follow(follow(file, Field::FilePrivate), Field::DmaBufReservation);
+                    let owner = DmaBufOwner {
+                        socket: self.client_socket,
+                        connection: self.connection.into(),
+                    };
+                    // Without it, a buffer that is scanned out only goes unnamed.
+                    let _ = DMA_BUF_OWNERS.insert(reservation, &owner, 0);
+                    return reservation;
+                }
+            }
+            0
+        }
+    }
+);

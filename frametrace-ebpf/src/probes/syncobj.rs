@@ -6,15 +6,15 @@
 use aya_ebpf::macros::{kprobe, map};
 use aya_ebpf::maps::{LruHashMap, PerCpuArray};
 use aya_ebpf::programs::ProbeContext;
+use frametrace_ebpf::apart;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::sync::PointSubmitted;
 use frametrace_ebpf::wayland::AcquirePoint;
 
-use crate::fences::FenceSearch;
+use crate::fence_search::{FenceSearch, WithFences};
 use crate::kernel::{
     Address, argument, current_ids, follow, has_field, now_ns, opaque, read, read_at, repeat, value,
 };
-use crate::ring::WithFences;
 use crate::tasks::{self, Caller};
 
 const MAX_TIMELINES: u32 = 512;
@@ -97,35 +97,40 @@ fn import(connection: u32, object: u32, file: Address) -> bool {
     is_timeline
 }
 
-/// Adds to `search` what a commit's point waits for. False if its timeline is not known.
-#[inline(never)]
-pub fn add_point(search: &mut FenceSearch, connection: u32, acquire: &AcquirePoint) -> bool {
-    let (object, point) = (key(connection, acquire.timeline), u64::from(acquire.point));
-    if point == 0 || !has_field(Field::TimelineFence) {
-        return false;
-    }
-    let address = value(TIMELINE_OBJECTS.get_ptr_mut(object)).map_or(0, |address| *address);
-    let Some(timeline) = value(TIMELINES.get_ptr_mut(address)) else {
-        await_match(object, point);
-        return false;
-    };
-    let newest: Address = read(address, Field::TimelineFence);
-    let is_submitted = read::<u64>(newest, Field::FenceSeqno) >= point;
-    if is_submitted || timeline.newest_point >= point {
-        let fence = if is_submitted {
-            newest
-        } else {
-            timeline.newest_fence
+apart!(
+    /// Adds to `search` what a commit's point waits for. False if its timeline is not known.
+    pub fn add_point(
+        search: &mut FenceSearch,
+        connection: u32,
+        acquire: &mut AcquirePoint,
+    ) -> bool {
+        let (object, point) = (key(connection, acquire.timeline), u64::from(acquire.point));
+        if point == 0 || !has_field(Field::TimelineFence) {
+            return false;
+        }
+        let address = value(TIMELINE_OBJECTS.get_ptr_mut(object)).map_or(0, |address| *address);
+        let Some(timeline) = value(TIMELINES.get_ptr_mut(address)) else {
+            await_match(object, point);
+            return false;
         };
-        search.add_up_to(fence, point);
-    } else {
-        let fence = search.add_unsubmitted();
-        timeline.next += 1;
-        timeline.unsubmitted[opaque(timeline.next) as usize % UNSUBMITTED] =
-            Unsubmitted { point, fence };
+        let newest: Address = read(address, Field::TimelineFence);
+        let is_submitted = read::<u64>(newest, Field::FenceSeqno) >= point;
+        if is_submitted || timeline.newest_point >= point {
+            let fence = if is_submitted {
+                newest
+            } else {
+                timeline.newest_fence
+            };
+            search.add_up_to(fence, point);
+        } else {
+            let fence = search.add_unsubmitted();
+            timeline.next += 1;
+            timeline.unsubmitted[opaque(timeline.next) as usize % UNSUBMITTED] =
+                Unsubmitted { point, fence };
+        }
+        true
     }
-    true
-}
+);
 
 #[inline(always)]
 fn await_match(object: u64, point: u64) {
@@ -242,18 +247,22 @@ impl Imports {
     pub fn clear(&mut self) {
         self.manager = 0;
     }
-
-    #[inline(always)]
-    pub fn take(&mut self, files: Address, connection: u32, manager: u32, object: u32) {
-        if core::mem::replace(&mut self.manager, manager) != manager {
-            self.files_seen = 0;
-        }
-        self.object = object;
-        let count = u32::from(read::<u16>(files, Field::FileListCount));
-        repeat(count.saturating_sub(self.files_seen), move |_| {
-            let file = follow(files + u64::from(self.files_seen) * 8, Field::FileListFiles);
-            self.files_seen += 1;
-            !import(connection, self.object, file)
-        });
-    }
 }
+
+apart!(
+    /// The part that reads the kernel.
+    impl Imports {
+        pub fn take(&mut self, files: Address, connection: u32, manager: u32, object: u32) {
+            if core::mem::replace(&mut self.manager, manager) != manager {
+                self.files_seen = 0;
+            }
+            self.object = object;
+            let count = u32::from(read::<u16>(files, Field::FileListCount));
+            repeat(count.saturating_sub(self.files_seen), move |_| {
+                let file = follow(files + u64::from(self.files_seen) * 8, Field::FileListFiles);
+                self.files_seen += 1;
+                !import(connection, self.object, file)
+            });
+        }
+    }
+);

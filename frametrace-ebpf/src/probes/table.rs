@@ -15,6 +15,18 @@ struct Set<V> {
 /// Has four places for each of `SETS` hashes, a power of two. A fifth key displaces another.
 pub struct Table<V, const SETS: usize>(Shared<[Set<V>; SETS]>);
 
+pub struct Entry<V: 'static> {
+    key: &'static mut u64,
+    pub value: &'static mut V,
+}
+
+impl<V> Entry<V> {
+    #[inline(always)]
+    pub fn remove(self) {
+        *self.key = 0;
+    }
+}
+
 impl<V> Set<V> {
     /// The place that has this key, if one does. With no branch, the verifier has one path to follow.
     #[inline(always)]
@@ -25,6 +37,17 @@ impl<V> Set<V> {
         };
         let (first, second, third) = (differs(0), differs(1), differs(2));
         opaque(first + (first & second) + (first & second & third)) as usize % WAYS
+    }
+
+    #[inline(always)]
+    fn take_place(&mut self, key: u64) -> usize {
+        let mut place = self.place(0);
+        if !self.claim(place, key) {
+            // Another CPU was first, or the set is full.
+            place = self.place(0);
+            self.keys[place] = key;
+        }
+        place
     }
 
     #[inline(always)]
@@ -61,18 +84,43 @@ impl<V: 'static, const SETS: usize> Table<V, SETS> {
         (set.keys[place] == key).then(|| &mut set.values[place])
     }
 
+    /// For a hook that fires by the thousand. It is quick where the key has the first place or none, as is
+    /// usual, and gives the verifier more paths.
+    #[inline(always)]
+    pub fn find_quickly(&self, key: u64) -> Option<Entry<V>> {
+        let set = self.set(key)?;
+        let is_at = |way: usize| set.keys[way] == key;
+        let place = if is_at(0) {
+            0
+        } else if is_at(1) || is_at(2) || is_at(3) {
+            set.place(key)
+        } else {
+            return None;
+        };
+        let (key, value) = (&mut set.keys[place], &mut set.values[place]);
+        Some(Entry { key, value })
+    }
+
+    /// The key must not be there.
+    #[inline(always)]
+    pub fn add_quickly(&self, key: u64, new: V) {
+        if let Some(set) = self.set(key) {
+            let place = if set.claim(0, key) {
+                0
+            } else {
+                set.take_place(key)
+            };
+            set.values[place] = new;
+        }
+    }
+
     /// Replaces what the key had.
     #[inline(always)]
     pub fn insert(&self, key: u64, new: V) -> Option<&'static mut V> {
         let set = self.set(key)?;
         let mut place = set.place(key);
         if set.keys[place] != key {
-            place = set.place(0);
-            if !set.claim(place, key) {
-                // Another CPU was first, or the set is full.
-                place = set.place(0);
-                set.keys[place] = key;
-            }
+            place = set.take_place(key);
         }
         set.values[place] = new;
         Some(&mut set.values[place])

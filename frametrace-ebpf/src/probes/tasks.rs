@@ -6,19 +6,21 @@ use aya_ebpf::helpers::{bpf_get_current_comm, bpf_get_current_uid_gid};
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
+use frametrace_ebpf::apart;
 use frametrace_ebpf::control::feature;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, Task};
+use zerocopy::FromZeros;
 
 use crate::kernel::{
-    Address, Typed, current_ids, current_task, follow, has_feature, has_field, now_ns, offset,
-    read, read_text, value,
+    Address, PF_KTHREAD, Typed, current_ids, current_task, follow, has_feature, has_field, now_ns,
+    offset, read, read_text, value,
 };
 use crate::ring::{self, Framed};
 use crate::table::Table;
+use crate::{posters, watched};
 
 const PF_EXITING: u32 = 4;
-const PF_KTHREAD: u32 = 0x0020_0000;
 /// A process in use is described again this often, since its name and cgroup can change.
 const DESCRIBE_INTERVAL_NS: u64 = 2_000_000_000;
 
@@ -32,7 +34,6 @@ struct KnownThread {
 
 #[repr(C)]
 pub struct Process {
-    pub latest_fence: Address,
     pub commits_to_kms: u32,
     pub connections: u32,
     pub serves_clients: u64,
@@ -68,60 +69,83 @@ pub fn process(pid: u32) -> Option<&'static mut Process> {
 }
 
 /// The current process, which userspace knows from here on; 0 for a kernel thread.
-#[inline(never)]
+#[inline(always)]
 pub fn current_pid(caller: Caller, now_ns: u64) -> u32 {
-    if let Some(thread) = THREADS.find(current_ids().1.into())
-        && now_ns.wrapping_sub(thread.described_ns) < DESCRIBE_INTERVAL_NS
-    {
-        return thread.pid as u32;
-    }
-    introduce_current(caller, now_ns)
+    current_pid_for(caller as u32, now_ns)
 }
 
-#[inline(never)]
-fn introduce_current(caller: Caller, now_ns: u64) -> u32 {
-    let ((pid, tid), task) = (current_ids(), current_task());
-    let has_layout = has_feature(feature::LAYOUT);
-    let flags: u32 = if has_layout {
-        read(task, Field::TaskFlags)
-    } else {
-        0
-    };
-    // What is done in tidying up after a process, such as restoring the console, is the kernel's.
-    if flags & PF_EXITING != 0 {
-        return 0;
-    }
-    let is_kernel = pid == 0 || flags & PF_KTHREAD != 0;
-    let pid = if is_kernel { 0 } else { pid };
-    if is_kernel || describe(caller, now_ns, pid, task) {
-        let thread = KnownThread {
-            task,
-            described_ns: now_ns,
-            pid: pid.into(),
-        };
-        THREADS.insert(tid.into(), thread);
-    }
-    pid
+/// The same with no call, for a hook that fires by the thousand.
+#[inline(always)]
+pub fn current_pid_quickly(caller: Caller, now_ns: u64) -> u32 {
+    pid_of_current(caller as u32, current_ids().1, now_ns)
 }
+
+apart!(
+    fn current_pid_for(caller: u32, now_ns: u64) -> u32 {
+        pid_of_current(caller, current_ids().1, now_ns)
+    }
+);
 
 /// The current thread with its scheduler clocks.
 #[inline(always)]
 pub fn current(caller: Caller, now_ns: u64) -> Task {
-    let (pid, tid) = (current_pid(caller, now_ns), current_ids().1);
-    if !has_feature(feature::JOURNAL) {
-        return with_clocks(current_task(), pid, tid);
-    }
-    let task = Typed::current_task();
-    crate::journal::follow_for_good(task.address());
-    let runqueue_ns =
-        has_field(Field::TaskRunqueue).then(|| task.load(offset(Field::TaskRunqueue)));
-    Task {
-        pid,
-        tid,
-        cpu_ns: task.load(offset(Field::TaskCpu)),
-        runqueue_ns: runqueue_ns.unwrap_or(record::NO_RUNQUEUE_CLOCK),
+    let mut task = Task::new_zeroed();
+    read_current(&mut task, caller as u32, now_ns);
+    task
+}
+
+#[inline(always)]
+fn pid_of_current(caller: u32, tid: u32, now_ns: u64) -> u32 {
+    match THREADS.find_quickly(tid.into()).map(|it| it.value) {
+        Some(it) if now_ns.wrapping_sub(it.described_ns) < DESCRIBE_INTERVAL_NS => it.pid as u32,
+        _ => introduce_current(caller, now_ns),
     }
 }
+
+apart!(
+    fn introduce_current(caller: u32, now_ns: u64) -> u32 {
+        let ((pid, tid), task) = (current_ids(), current_task());
+        let has_layout = has_feature(feature::LAYOUT);
+        let flags: u32 = if has_layout {
+            read(task, Field::TaskFlags)
+        } else {
+            0
+        };
+        // What is done in tidying up after a process, such as restoring the console, is the kernel's.
+        if flags & PF_EXITING != 0 {
+            return 0;
+        }
+        let is_kernel = pid == 0 || flags & PF_KTHREAD != 0;
+        let pid = if is_kernel { 0 } else { pid };
+        if is_kernel || describe(caller, now_ns, pid, task) {
+            let thread = KnownThread {
+                task,
+                described_ns: now_ns,
+                pid: pid.into(),
+            };
+            THREADS.insert(tid.into(), thread);
+        }
+        pid
+    }
+
+    fn read_current(into: &mut Task, caller: u32, now_ns: u64) {
+        let tid = current_ids().1;
+        let pid = pid_of_current(caller, tid, now_ns);
+        if !has_feature(feature::JOURNAL) {
+            return *into = with_clocks(current_task(), pid, tid);
+        }
+        let task = Typed::current_task();
+        let runqueue_ns =
+            has_field(Field::TaskRunqueue).then(|| task.load(offset(Field::TaskRunqueue)));
+        *into = Task {
+            pid,
+            tid,
+            cpu_ns: task.load(offset(Field::TaskCpu)),
+            runqueue_ns: runqueue_ns.unwrap_or(record::NO_RUNQUEUE_CLOCK),
+        };
+        watched::follow_for_good(task.address());
+    }
+);
 
 #[inline(always)]
 fn with_clocks(task: Address, pid: u32, tid: u32) -> Task {
@@ -139,47 +163,49 @@ fn with_clocks(task: Address, pid: u32, tid: u32) -> Task {
     }
 }
 
-/// Tells userspace about the process of `task`. Without a layout, `task` must be the current one.
-#[inline(never)]
-pub fn describe(caller: Caller, now_ns: u64, pid: u32, task: Address) -> bool {
-    let Some(record) = value(DESCRIPTIONS.get_ptr_mut(caller as u32)) else {
-        return false;
-    };
-    let description = &mut record.body;
-    if has_feature(feature::LAYOUT) {
-        let leader = follow(task, Field::TaskLeader);
-        let credentials = follow(task, Field::TaskCredentials);
-        description.start_ns = read(leader, Field::TaskStart);
-        description.uid = read::<u32>(credentials, Field::CredentialsUid).into();
-        read_text(leader + offset(Field::TaskName), &mut description.name);
-        if has_field(Field::TaskCgroups) {
-            let cgroup = follow(follow(task, Field::TaskCgroups), Field::CgroupsUnified);
-            let mut node = follow(cgroup, Field::CgroupNode);
-            for name in &mut description.cgroups {
-                read_text(follow(node, Field::NodeName), name);
-                node = follow(node, Field::NodeParent);
-            }
-        }
-    } else {
-        description.uid = bpf_get_current_uid_gid() & u64::from(u32::MAX);
-        description.name = bpf_get_current_comm().unwrap_or_default();
-    }
-    if process(pid).is_none() {
-        let new = Process {
-            latest_fence: 0,
-            commits_to_kms: 0,
-            connections: 0,
-            serves_clients: 0,
+apart!(
+    /// Tells userspace about the process of `task`, for a [`Caller`]. Without a layout, `task` must be the current one.
+    pub fn describe(caller: u32, now_ns: u64, pid: u32, task: Address) -> bool {
+        let Some(record) = value(DESCRIPTIONS.get_ptr_mut(caller)) else {
+            return false;
         };
-        PROCESSES.insert(pid.into(), new);
+        let description = &mut record.body;
+        if has_feature(feature::LAYOUT) {
+            let leader = follow(task, Field::TaskLeader);
+            let credentials = follow(task, Field::TaskCredentials);
+            description.start_ns = read(leader, Field::TaskStart);
+            description.uid = read::<u32>(credentials, Field::CredentialsUid).into();
+            read_text(leader + offset(Field::TaskName), &mut description.name);
+            if has_field(Field::TaskCgroups) {
+                let cgroup = follow(follow(task, Field::TaskCgroups), Field::CgroupsUnified);
+                let mut node = follow(cgroup, Field::CgroupNode);
+                for name in &mut description.cgroups {
+                    read_text(follow(node, Field::NodeName), name);
+                    node = follow(node, Field::NodeParent);
+                }
+            }
+        } else {
+            description.uid = bpf_get_current_uid_gid() & u64::from(u32::MAX);
+            description.name = bpf_get_current_comm().unwrap_or_default();
+        }
+        if process(pid).is_none() {
+            let new = Process {
+                commits_to_kms: 0,
+                connections: 0,
+                serves_clients: 0,
+            };
+            PROCESSES.insert(pid.into(), new);
+        }
+        record.send(now_ns, pid)
     }
-    record.send(now_ns, pid)
-}
+);
 
 #[raw_tracepoint]
 fn task_exit(_: RawTracePointContext) -> u32 {
     let (pid, tid) = current_ids();
-    THREADS.remove(tid.into());
+    if THREADS.remove(tid.into()) {
+        posters::note_exit(tid);
+    }
     if process(pid).is_none() {
         return 0;
     }

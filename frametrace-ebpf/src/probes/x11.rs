@@ -3,6 +3,7 @@
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray};
+use frametrace_ebpf::apart;
 use frametrace_ebpf::control::feature;
 use frametrace_ebpf::layout::Field;
 use frametrace_ebpf::record::{self, Record, Task};
@@ -12,7 +13,7 @@ use frametrace_ebpf::x11::{self, CONNECTION_FLAG, HEAD_BYTES, X11Connection};
 use crate::cursor::Cursor;
 use crate::kernel::{Address, current_ids, follow, has_feature, now_ns, repeat, value};
 use crate::tasks::{self, Caller};
-use crate::{admission, ring, sockets, stacks};
+use crate::{connections, ring, stacks};
 
 const MAX_CONNECTIONS: u32 = 256;
 /// More than twice the smallest requests that one packet can hold.
@@ -61,72 +62,65 @@ pub fn is_followed(socket: Address, peer: Address) -> bool {
     client(socket).is_some() || client(peer).is_some()
 }
 
-/// Begins to follow the socket that the current process, a client, is writing to.
-#[inline(never)]
-pub fn admit(socket: Address) -> bool {
-    let pid = tasks::current_pid(Caller::SocketWrite, now_ns());
-    let (Some(process), Some(new)) = (tasks::process(pid), NEW_X11_CLIENT.get(0)) else {
-        return false;
-    };
-    let id = admission::next_connection() | CONNECTION_FLAG;
-    let is_added = process.connections < admission::MAX_CONNECTIONS_PER_PROCESS
-        && X11_CLIENTS.insert(socket, new, BPF_NOEXIST.into()).is_ok();
-    // Another thread may have added it at the same moment.
-    let Some(client) = client(socket) else {
-        admission::report_full_table(id, pid);
-        return false;
-    };
-    if is_added {
-        process.connections += 1;
-        (client.id, client.owner, client.connection.pid) = (id, pid, pid);
-    }
-    true
-}
-
-/// Stops following the connection of a client's socket.
-#[inline(never)]
-pub fn release(socket: Address) {
-    let Some(client) = client(socket) else {
-        return;
-    };
-    if let Some(trouble) = client.connection.take_trouble() {
-        ring::send(now_ns(), client.id, trouble);
-    }
-    if client.connection.has_posted() {
-        ring::send(now_ns(), client.id, record::SurfaceGone { surface: 0 });
-    }
-    if let Some(process) = tasks::process(client.owner) {
-        process.connections = process.connections.saturating_sub(1);
-    }
-    // It was there a moment ago.
-    let _ = X11_CLIENTS.remove(socket);
-}
-
 /// `length` bytes are being copied into the packet at `address`.
 #[inline(always)]
 pub fn write(socket: Address, address: Address, iterator: Address, length: u32) {
     let Some(packet) = value(X11_PACKET.get_ptr_mut(0)) else {
         return;
     };
-    if !packet.cursor.begin(iterator, length) {
+    if !begin_write(packet, iterator, length) {
         return;
     }
-    (packet.time_ns, packet.task.tid) = (now_ns(), 0);
     if let Some(client) = client(socket) {
         // The socket may have been handed to another process.
         client.connection.pid = current_ids().0;
         parse::<true>(client, packet, length);
-        if client.connection.end_requests(packet) {
-            if client.unread_frame == 0 || packet.time_ns > client.unread_since_ns + UNREAD_NS {
-                (client.unread_frame, client.unread_since_ns) = (address, packet.time_ns);
-            }
-            ring::end_idling();
-            stacks::note_post(&packet.task, packet.time_ns);
-        }
+        end_requests(client, packet, address);
     } else if let Some(client) = client(follow(socket, Field::UnixPeer)) {
         parse::<false>(client, packet, length);
     }
 }
+
+apart!(
+    /// Begins to follow the socket that the current process, a client, is writing to.
+    pub fn admit(socket: Address) -> bool {
+        let pid = tasks::current_pid(Caller::SocketWrite, now_ns());
+        let (Some(process), Some(new)) = (tasks::process(pid), NEW_X11_CLIENT.get(0)) else {
+            return false;
+        };
+        let id = connections::next_id() | CONNECTION_FLAG;
+        let is_added = process.connections < connections::MAX_PER_PROCESS
+            && X11_CLIENTS.insert(socket, new, BPF_NOEXIST.into()).is_ok();
+        // Another thread may have added it at the same moment.
+        let Some(client) = client(socket) else {
+            connections::report_full_table(id, pid);
+            return false;
+        };
+        if is_added {
+            process.connections += 1;
+            (client.id, client.owner, client.connection.pid) = (id, pid, pid);
+        }
+        true
+    }
+
+    /// Stops following the connection of a client's socket.
+    pub fn release(socket: Address) {
+        let Some(client) = client(socket) else {
+            return;
+        };
+        if let Some(trouble) = client.connection.take_trouble() {
+            ring::send(now_ns(), client.id, trouble);
+        }
+        if client.connection.has_posted() {
+            ring::send(now_ns(), client.id, record::SurfaceGone { surface: 0 });
+        }
+        if let Some(process) = tasks::process(client.owner) {
+            process.connections = process.connections.saturating_sub(1);
+        }
+        // It was there a moment ago.
+        let _ = X11_CLIENTS.remove(socket);
+    }
+);
 
 #[inline(always)]
 fn parse<const IS_REQUEST: bool>(client: &mut X11Client, packet: &mut X11Write, length: u32) {
@@ -137,24 +131,51 @@ fn parse<const IS_REQUEST: bool>(client: &mut X11Client, packet: &mut X11Write, 
     packet.connection = client.id;
     let connection = &mut client.connection;
     if connection.begin_packet(direction(), length, packet) {
-        repeat(MAX_STEPS, move |_| connection.step(direction(), packet));
+        repeat(MAX_STEPS, move |_| match IS_REQUEST {
+            true => step_through_requests(connection, packet),
+            false => step_through_events(connection, packet),
+        });
     }
 }
 
-/// The reader is given `length` bytes of a packet, from `skip` past those already taken.
-#[inline(never)]
-pub fn receive(writer: Address, packet: Address, skip: u32, length: u32) {
-    if let Some(client) = client(writer) {
-        if client.unread_frame == packet && sockets::ends_packet(packet, skip, length) {
-            client.unread_frame = 0;
-            let now_ns = now_ns();
-            let task = tasks::current(Caller::SocketRead, now_ns);
-            ring::send(now_ns, client.id, record::CompositorRead { task });
-        }
-    } else if let Some(client) = client(follow(writer, Field::UnixPeer)) {
-        sockets::note_client_read(client.id, client.connection.client_reads());
+apart!(
+    fn begin_write(packet: &mut X11Write, iterator: Address, length: u32) -> bool {
+        (packet.time_ns, packet.task.tid) = (now_ns(), 0);
+        packet.cursor.begin(iterator, length)
     }
-}
+
+    fn end_requests(client: &mut X11Client, packet: &mut X11Write, address: Address) {
+        if client.connection.end_requests(packet) {
+            if client.unread_frame == 0 || packet.time_ns > client.unread_since_ns + UNREAD_NS {
+                (client.unread_frame, client.unread_since_ns) = (address, packet.time_ns);
+            }
+            ring::end_idling();
+            stacks::note_post(&mut packet.task, packet.time_ns);
+        }
+    }
+
+    fn step_through_requests(connection: &mut X11Connection, packet: &mut X11Write) -> bool {
+        connection.step(Direction::Requests, packet)
+    }
+
+    fn step_through_events(connection: &mut X11Connection, packet: &mut X11Write) -> bool {
+        connection.step(Direction::Events, packet)
+    }
+
+    /// The reader is given `length` bytes of a packet, from `skip` past those already taken.
+    pub fn receive(writer: Address, packet: Address, skip: u32, length: u32) {
+        if let Some(client) = client(writer) {
+            if client.unread_frame == packet && connections::ends_packet(packet, skip, length) {
+                client.unread_frame = 0;
+                let now_ns = now_ns();
+                let task = tasks::current(Caller::SocketRead, now_ns);
+                ring::send(now_ns, client.id, record::CompositorRead { task });
+            }
+        } else if let Some(client) = client(follow(writer, Field::UnixPeer)) {
+            connections::note_client_read(client.id, client.connection.client_reads());
+        }
+    }
+);
 
 impl x11::Packet for X11Write {
     #[inline(always)]
@@ -192,6 +213,6 @@ impl x11::Packet for X11Write {
 
     #[inline(always)]
     fn record<R: Record>(&mut self, record: R) {
-        sockets::send(self.time_ns, self.connection, record);
+        connections::send(self.time_ns, self.connection, record);
     }
 }

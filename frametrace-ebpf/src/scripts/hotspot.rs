@@ -1,8 +1,9 @@
 //! Java's interpreted methods, for all of which a perf map has one name.
 
-use super::reader::{Characters, DONE, Reader, is_pointer, step};
+use super::reader::{Characters, DONE, Reader, is_pointer};
 use super::scan::is_link;
 use super::{encoding, runtime};
+use crate::apart;
 use crate::stacks::IS_X86;
 
 /// In an interpreted frame: its caller's stack pointer, its method, and the cache of its class's constants.
@@ -17,7 +18,7 @@ const CLASS_NAME: u64 = 24;
 const SYMBOL_LENGTH: u64 = 4;
 const SYMBOL_TEXT: u64 = 6;
 
-step!(
+apart!(
     pub(super) fn read(reader: &mut Reader, place: u64, proof: u64) -> Option<u64> {
         let (method, cache) = (reader.slot(METHOD), reader.slot(CACHE));
         let is_likely = is_link(place, reader.slot(CALLER_STACK));

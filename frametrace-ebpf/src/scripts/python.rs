@@ -3,8 +3,9 @@
 //! A thread's state is among its pthread keys, whether or not it holds the interpreter's lock.
 
 use super::lines::{CHUNK_BYTES, CHUNKS_PER_SAMPLE, Count};
-use super::reader::{Characters, DONE, Reader, is_pointer, step};
+use super::reader::{Characters, DONE, Reader, is_pointer};
 use super::{encoding, proof, runtime};
+use crate::apart;
 use crate::stacks::IS_X86;
 use crate::verifier::{opaque, repeat};
 
@@ -84,7 +85,7 @@ fn instance(reader: &Reader, field: u64, flag: u64) -> Option<u64> {
     (reader.word(reader.address(object + TYPE) + TYPE_FLAGS) & flag != 0).then_some(object)
 }
 
-step!(
+apart!(
     pub(super) fn read(reader: &mut Reader) -> Option<u64> {
         let version = reader.search(KEYS, |reader, index| {
             let key = reader.thread.storage.wrapping_add_signed(KEYS_FROM);
@@ -95,9 +96,7 @@ step!(
         reader.walk(MAX_DEPTH, |reader, _| next_frame(reader, version));
         DONE
     }
-);
 
-step!(
     /// That in whose layout `state` leads to a code object. The walk then starts at its frame.
     fn find_version(reader: &mut Reader, state: u64) -> Option<u64> {
         reader.search((V3_14 - V3_11) as u32 / 8 + 1, |reader, index| {
@@ -108,9 +107,7 @@ step!(
             version.code(reader, reader.cursor).map(|_| version.0)
         })
     }
-);
 
-step!(
     fn next_frame(reader: &mut Reader, version: u64) -> Option<u64> {
         let (frame, version) = (
             Some(reader.cursor).filter(|&it| is_pointer(it))?,
@@ -138,7 +135,7 @@ fn end_entry(reader: &mut Reader, place: u64) -> Option<u64> {
     DONE.filter(|_| !reader.is_full())
 }
 
-step!(
+apart!(
     fn describe(reader: &mut Reader, version: u64, frame: u64) -> Option<u64> {
         reader.add(runtime::PYTHON, 0, proof::LISTED)?;
         let version = Version(version);
@@ -161,9 +158,7 @@ step!(
         reader.last().line = first_line.wrapping_add(reader.lines.suspend()?) as u32;
         DONE
     }
-);
 
-step!(
     fn decode_chunk(reader: &mut Reader, table: u64, unit: u64) -> Option<u64> {
         let read_bytes = reader.lines.count.read_bytes;
         let bytes =

@@ -1,7 +1,8 @@
 //! QML, in Qt 5.15 and Qt 6. Its engine has a list of frames, which lie on the native stack.
 
-use super::reader::{Characters, DONE, Reader, is_pointer, step};
+use super::reader::{Characters, DONE, Reader, is_pointer};
 use super::{MAX_FRAMES, encoding, proof, runtime};
+use crate::apart;
 
 const FUNCTION_COMPILED: u64 = 8;
 const FUNCTION_CODE: u64 = 16;
@@ -35,7 +36,7 @@ fn checked_function(reader: &Reader, place: u64) -> Option<u64> {
         .then_some(function)
 }
 
-step!(
+apart!(
     /// Any frame, even one that has returned, leads through its function's unit to the engine.
     pub(super) fn read(reader: &mut Reader, place: u64) -> Option<u64> {
         let unit =
@@ -78,7 +79,7 @@ fn string(reader: &Reader, address: u64, is_qt_5: bool) -> Characters {
     }
 }
 
-step!(
+apart!(
     fn describe(reader: &mut Reader, place: u64, caller_offset: u64) -> Option<u64> {
         let function = checked_function(reader, place)?;
         let (unit, compiled) = (
@@ -94,9 +95,7 @@ step!(
         reader.last().line = (reader.half(compiled + COMPILED_PLACE) & LINE_BITS) as u32;
         describe_file(reader, unit, caller_offset)
     }
-);
 
-step!(
     /// The unit's data has its file's URL after it. Since Qt 6.7, both are in an object of their own.
     fn describe_file(reader: &mut Reader, unit: u64, caller_offset: u64) -> Option<u64> {
         let data_field = reader.search(2 * UNIT_WORDS, |reader, index| {

@@ -57,32 +57,7 @@ impl Memory {
     }
 }
 
-/// Declares a step that takes the reader and numbers, and gives a number that is not 0, or nothing.
-///
-/// The kernel verifies a function with a symbol of its own once. Any other it verifies again for each
-/// way of reaching it, which within loops would take seconds. Steps and loops nest eight deep at most.
-macro_rules! step {
-    ($(#[$doc:meta])* $visibility:vis fn $name:ident($reader:ident: &mut Reader $(, $number:ident: u64)* $(,)?) -> Option<u64> $body:block) => {
-        $(#[$doc])*
-        #[inline(always)]
-        $visibility fn $name($reader: &mut Reader $(, $number: u64)*) -> Option<u64> {
-            #[inline(always)]
-            fn body($reader: &mut Reader $(, $number: u64)*) -> Option<u64> $body
-
-            #[cfg_attr(target_arch = "bpf", unsafe(export_name = concat!(module_path!(), "::", stringify!($name))))]
-            #[inline(never)]
-            extern "C" fn apart(reader: *mut Reader $(, $number: u64)*) -> u64 {
-                // SAFETY: it is the reference below. The verifier wants it tested all the same.
-                let reader = unsafe { reader.as_mut() };
-                reader.and_then(|reader| body(reader $(, $number)*)).unwrap_or(0)
-            }
-            Some($crate::verifier::opaque(apart($reader $(, $number)*))).filter(|&number| number != 0)
-        }
-    };
-}
-pub(super) use step;
-
-/// What a step gives if it has no number to give.
+/// What a step of a runtime's path gives if it has no number to give.
 pub(super) const DONE: Option<u64> = Some(1);
 
 /// In the kernel, each CPU has one. All that a loop changes is here, and not on the stack.

@@ -2,10 +2,11 @@
 //!
 //! Native code in between may keep no frame pointer, so the chain alone does not reach them all.
 
+use crate::apart;
 use zerocopy::FromZeros;
 
 use super::proof;
-use super::reader::{ADDRESS_BITS, DONE, Reader, is_pointer, step};
+use super::reader::{ADDRESS_BITS, DONE, Reader, is_pointer};
 use super::{qml, spidermonkey};
 use crate::stacks::{PAGE_BYTES, PAGES};
 use crate::verifier::{opaque, repeat};
@@ -165,7 +166,7 @@ pub(super) fn is_elsewhere(address: u64, word: u64) -> bool {
     word >> 16 != 0 && word.wrapping_sub(address).wrapping_add(1 << 20) >> 21 != 0
 }
 
-step!(
+apart!(
     /// From the innermost on. The reader's head gets, as its frame pointer, the one from which the chain
     /// was followed past the pages.
     pub(super) fn find_sightings(reader: &mut Reader) -> Option<u64> {
@@ -193,9 +194,7 @@ step!(
         });
         DONE
     }
-);
 
-step!(
     fn search_next_page(reader: &mut Reader) -> Option<u64> {
         let (scan, memory) = (&mut reader.scan, &reader.memory);
         memory

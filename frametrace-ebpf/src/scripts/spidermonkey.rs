@@ -1,8 +1,9 @@
 //! SpiderMonkey, as in gjs, GNOME Shell and Firefox. Each of its objects names its class.
 
+use crate::apart;
 use zerocopy::FromZeros;
 
-use super::reader::{ADDRESS_BITS, Characters, DONE, Reader, is_pointer, step};
+use super::reader::{ADDRESS_BITS, Characters, DONE, Reader, is_pointer};
 use super::{MAX_FRAMES, encoding, proof, runtime, scan};
 use crate::verifier::opaque;
 
@@ -45,7 +46,7 @@ fn checked_script(reader: &Reader, script: u64) -> Option<u64> {
     is_of_class(reader, reader.word(script + SCRIPT_SOURCE), SOURCE).map(|()| script)
 }
 
-step!(
+apart!(
     /// A frame of JIT code has, after its return address, a small descriptor and a tagged function or script.
     pub(super) fn read_compiled(reader: &mut Reader, place: u64, proof: u64) -> Option<u64> {
         let (descriptor, callee) = (reader.slot(2), reader.slot(3));
@@ -76,7 +77,7 @@ pub(super) fn may_be_registers(top: u64, frame: u64) -> bool {
         && is_pointer(frame | top)
 }
 
-step!(
+apart!(
     /// Code that is seldom run has its frames on the heap. They lead from the registers to the one by
     /// which the interpreter was entered, which follows those.
     pub(super) fn read_interpreted(reader: &mut Reader, registers: u64) -> Option<u64> {
@@ -128,7 +129,7 @@ impl Contexts {
     }
 }
 
-step!(
+apart!(
     /// Under much native code, activations lie past the pages that are searched. The interpreter's have
     /// their registers where those of JIT code have the frame by which that called out.
     pub(super) fn sight_distant(reader: &mut Reader) -> Option<u64> {
@@ -147,9 +148,7 @@ step!(
         });
         DONE
     }
-);
 
-step!(
     fn sight_compiled(reader: &mut Reader, exit: u64, activation: u64) -> Option<u64> {
         (reader.thread.stack..activation)
             .contains(&exit)
@@ -167,9 +166,7 @@ step!(
         });
         DONE
     }
-);
 
-step!(
     /// An activation starts with its context, which has a list of those that are live. The reader's
     /// companion becomes the place of that.
     fn is_live(reader: &mut Reader, activation: u64) -> Option<u64> {
@@ -191,7 +188,7 @@ fn is_on_the_way(reader: &Reader, address: u64, activation: u64) -> bool {
     (reader.thread.stack..=activation & ADDRESS_BITS).contains(&address)
 }
 
-step!(
+apart!(
     fn leads_to(reader: &mut Reader, first: u64, activation: u64, context: u64) -> Option<u64> {
         reader.cursor = first;
         reader.walk(MAX_ACTIVATIONS, |reader, _| {
@@ -203,9 +200,7 @@ step!(
         });
         DONE.filter(|_| reader.cursor == activation)
     }
-);
 
-step!(
     fn describe(reader: &mut Reader, script: u64) -> Option<u64> {
         reader.last().line = reader.half(script + SCRIPT_LINE) as u32;
         describe_file(reader, reader.address(script + SCRIPT_SOURCE));
@@ -232,9 +227,7 @@ step!(
         });
         DONE
     }
-);
 
-step!(
     /// One of the object's slots leads to the source, which starts with two counts. Its file's name is a
     /// box of an address and a length that, unlike the text's, counts a closing zero.
     fn describe_file(reader: &mut Reader, object: u64) -> Option<u64> {

@@ -1,6 +1,7 @@
 //! Wine runs system calls and drivers on a second stack, so the program's own has to be found.
 
-use super::reader::{DONE, Reader, is_pointer, step};
+use super::reader::{DONE, Reader, is_pointer};
+use crate::apart;
 use crate::stacks::Registers;
 
 /// In Windows' block for a thread.
@@ -26,7 +27,7 @@ impl Reader {
     }
 }
 
-step!(
+apart!(
     fn find_registers(reader: &mut Reader) -> Option<u64> {
         let block = Some(reader.thread.windows_storage).filter(|&it| is_pointer(it))?;
         (reader.word(block + SELF) == block).then_some(())?;

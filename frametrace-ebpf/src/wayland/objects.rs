@@ -1,5 +1,6 @@
 //! The objects of one connection, in tables of a fixed size. An id has one role at a time.
 
+use crate::apart;
 use zerocopy::FromZeros;
 
 use super::directory::{Directory, NOWHERE};
@@ -223,13 +224,6 @@ impl Objects {
         self.subsurfaces[index] = *subsurface;
     }
 
-    #[inline(never)]
-    pub fn add_buffer(&mut self, id: u32, dma_buf: u64, now_ns: u64) {
-        self.remove(self.find(id));
-        let index = self.add(id, Role::BUFFER, now_ns);
-        self.dma_bufs[index] = dma_buf;
-    }
-
     #[inline(always)]
     pub fn add_feedback(&mut self, id: u32, surface: u32, now_ns: u64) {
         let index = self.add(id, Role::FEEDBACK, now_ns);
@@ -249,21 +243,8 @@ impl Objects {
     #[inline(always)]
     fn search(&mut self, role: Role, now_ns: u64) {
         let start = self.cursors[role.cursor];
-        self.cursors[role.cursor] = self.search_from(start, role.first, role.count - 1, now_ns);
-    }
-
-    /// Returns where it ended.
-    #[inline(never)]
-    fn search_from(&mut self, mut next: u32, first: usize, mask: usize, now_ns: u64) -> u32 {
-        self.oldest_ticks = 0;
-        for _ in 0..SEARCHED_PLACES {
-            self.consider(first + (next as usize & mask), ticks(now_ns));
-            next = next.wrapping_add(1);
-            if self.oldest_ticks == u32::MAX {
-                break;
-            }
-        }
-        next
+        self.cursors[role.cursor] =
+            self.search_from(start, role.first as u32, role.count as u32 - 1, now_ns);
     }
 
     #[inline(never)]
@@ -297,3 +278,28 @@ impl Objects {
         })
     }
 }
+
+apart!(
+    /// The parts that several messages lead to.
+    impl Objects {
+        /// Returns where it ended.
+        fn search_from(&mut self, start: u32, first: u32, mask: u32, now_ns: u64) -> u32 {
+            let mut next = start;
+            self.oldest_ticks = 0;
+            for _ in 0..SEARCHED_PLACES {
+                self.consider((first + (next & mask)) as usize, ticks(now_ns));
+                next = next.wrapping_add(1);
+                if self.oldest_ticks == u32::MAX {
+                    break;
+                }
+            }
+            next
+        }
+
+        pub fn add_buffer(&mut self, id: u32, dma_buf: u64, now_ns: u64) {
+            self.remove(self.find(id));
+            let index = self.add(id, Role::BUFFER, now_ns);
+            self.dma_bufs[index] = dma_buf;
+        }
+    }
+);

@@ -1,5 +1,6 @@
 //! What a client tells the compositor.
 
+use crate::apart;
 use core::mem::take;
 
 use super::framing::{Message, is_object_id, shape};
@@ -113,18 +114,6 @@ impl Connection {
     }
 
     #[inline(always)]
-    fn set_cursor(&mut self, id: u32, now_ns: u64) {
-        if id == 0 {
-            return;
-        }
-        let place = self.find_or_guess_surface(id, now_ns);
-        if let Some(surface) = self.objects.surface(place) {
-            surface.flags |= surface_flag::CURSOR;
-            self.objects.note_use(place, now_ns);
-        }
-    }
-
-    #[inline(always)]
     fn request_feedback(&mut self, message: Message) {
         self.timelines.note_extension(message);
         let (surface, id) = (message.argument(0), message.argument(1));
@@ -143,15 +132,6 @@ impl Connection {
         match self.objects.surface(self.objects.find(surface)) {
             Some(surface) => surface.next_feedback = id,
             None => self.objects.early_feedback = Feedback { id, surface },
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn finish_dma_buf(&mut self, maker: u32, id: u32, now_ns: u64) {
-        if maker == self.objects.dma_buf_maker && is_object_id(id) {
-            self.objects.dma_buf_maker = 0;
-            self.objects
-                .add_buffer(id, self.objects.next_dma_buf, now_ns);
         }
     }
 
@@ -208,77 +188,6 @@ impl Connection {
         write.commit(self.commit);
     }
 
-    /// Fills in `self.commit`. False if it is not to be passed on.
-    #[inline(never)]
-    fn apply_state(&mut self, id: u32, now_ns: u64) -> bool {
-        use surface_flag::{ATTACHED, CONFIRMED, CURSOR, DRAWN};
-        (self.was_queued, self.barrier_object) = (take(&mut self.is_queued), 0);
-        let early_feedback = if self.objects.early_feedback.surface == id {
-            take(&mut self.objects.early_feedback.id)
-        } else {
-            0
-        };
-        let place = self.find_committer(id, now_ns);
-        let Some(surface) = self.objects.surface(place) else {
-            return false;
-        };
-        let flags = surface.flags;
-        // Eight bytes do not prove that a socket speaks Wayland. A whole frame does.
-        if self.confirmed == 0 && flags & (ATTACHED | DRAWN) != ATTACHED | DRAWN {
-            return false;
-        }
-        surface.flags = flags & CURSOR | CONFIRMED;
-        self.commit = Commit {
-            surface: id,
-            attach: attach::BUFFER,
-            buffer: take(&mut surface.next_buffer),
-            callback: take(&mut surface.next_callback),
-            feedback: take(&mut surface.next_feedback).max(early_feedback),
-            fences: 0,
-            guess_fence_after_ns: core::mem::replace(&mut surface.committed_ns, now_ns),
-        };
-        self.objects.note_use(place, now_ns);
-        if flags & CURSOR != 0 {
-            return false;
-        }
-        self.confirmed = 1;
-        self.has_new_surface |= !flags & CONFIRMED;
-        if self.commit.callback != 0 {
-            self.objects.add_callback(self.commit.callback, place);
-        }
-        if self.commit.buffer == 0 {
-            self.commit.guess_fence_after_ns = u64::MAX;
-            self.commit.attach = match flags & ATTACHED {
-                0 => attach::NOTHING,
-                _ => attach::NULL,
-            };
-        }
-        true
-    }
-
-    #[inline(never)]
-    fn await_feedback(&mut self, now_ns: u64) {
-        let (feedback, surface) = (self.commit.feedback, self.commit.surface);
-        self.objects.add_feedback(feedback, surface, now_ns);
-    }
-
-    #[inline(never)]
-    fn find_fences(&mut self, now_ns: u64) {
-        self.acquire = self.timelines.take_point(self.commit.surface);
-        let commit = &mut self.commit;
-        let place = self.objects.find(commit.buffer);
-        let Some(&mut dma_buf) = self.objects.dma_buf(place) else {
-            return self.objects.add_buffer(commit.buffer, 0, now_ns);
-        };
-        self.objects.note_use(place, now_ns);
-        if dma_buf != SHARED_MEMORY {
-            commit.fences = dma_buf;
-        }
-        if dma_buf == SHARED_MEMORY || (dma_buf != 0 && self.objects.explicit_sync == 0) {
-            commit.guess_fence_after_ns = u64::MAX;
-        }
-    }
-
     #[inline(never)]
     fn is_flooding(&mut self, write: &impl Write) -> bool {
         if write.time_ns().wrapping_sub(self.window_start_ns) >= TROUBLE_WINDOW_NS {
@@ -289,3 +198,95 @@ impl Connection {
             && (self.commits_in_window > MAX_COMMITS_PER_WINDOW || write.is_congested())
     }
 }
+
+apart!(
+    /// The parts that need nothing of the write.
+    impl Connection {
+        /// Fills in `self.commit`. False if it is not to be passed on.
+        fn apply_state(&mut self, id: u32, now_ns: u64) -> bool {
+            use surface_flag::{ATTACHED, CONFIRMED, CURSOR, DRAWN};
+            (self.was_queued, self.barrier_object) = (take(&mut self.is_queued), 0);
+            let early_feedback = if self.objects.early_feedback.surface == id {
+                take(&mut self.objects.early_feedback.id)
+            } else {
+                0
+            };
+            let place = self.find_committer(id, now_ns);
+            let Some(surface) = self.objects.surface(place) else {
+                return false;
+            };
+            let flags = surface.flags;
+            // Eight bytes do not prove that a socket speaks Wayland. A whole frame does.
+            if self.confirmed == 0 && flags & (ATTACHED | DRAWN) != ATTACHED | DRAWN {
+                return false;
+            }
+            surface.flags = flags & CURSOR | CONFIRMED;
+            self.commit = Commit {
+                surface: id,
+                attach: attach::BUFFER,
+                buffer: take(&mut surface.next_buffer),
+                callback: take(&mut surface.next_callback),
+                feedback: take(&mut surface.next_feedback).max(early_feedback),
+                fences: 0,
+                guess_fence_after_ns: core::mem::replace(&mut surface.committed_ns, now_ns),
+            };
+            self.objects.note_use(place, now_ns);
+            if flags & CURSOR != 0 {
+                return false;
+            }
+            self.confirmed = 1;
+            self.has_new_surface |= !flags & CONFIRMED;
+            if self.commit.callback != 0 {
+                self.objects.add_callback(self.commit.callback, place);
+            }
+            if self.commit.buffer == 0 {
+                self.commit.guess_fence_after_ns = u64::MAX;
+                self.commit.attach = match flags & ATTACHED {
+                    0 => attach::NOTHING,
+                    _ => attach::NULL,
+                };
+            }
+            true
+        }
+
+        fn await_feedback(&mut self, now_ns: u64) {
+            let (feedback, surface) = (self.commit.feedback, self.commit.surface);
+            self.objects.add_feedback(feedback, surface, now_ns);
+        }
+
+        fn find_fences(&mut self, now_ns: u64) {
+            self.acquire = self.timelines.take_point(self.commit.surface);
+            let commit = &mut self.commit;
+            let place = self.objects.find(commit.buffer);
+            let Some(&mut dma_buf) = self.objects.dma_buf(place) else {
+                return self.objects.add_buffer(commit.buffer, 0, now_ns);
+            };
+            self.objects.note_use(place, now_ns);
+            if dma_buf != SHARED_MEMORY {
+                commit.fences = dma_buf;
+            }
+            if dma_buf == SHARED_MEMORY || (dma_buf != 0 && self.objects.explicit_sync == 0) {
+                commit.guess_fence_after_ns = u64::MAX;
+            }
+        }
+
+        pub(super) fn finish_dma_buf(&mut self, maker: u32, id: u32, now_ns: u64) {
+            if maker == self.objects.dma_buf_maker && is_object_id(id) {
+                self.objects.dma_buf_maker = 0;
+                self.objects
+                    .add_buffer(id, self.objects.next_dma_buf, now_ns);
+            }
+        }
+
+        fn set_cursor(&mut self, id: u32, now_ns: u64) {
+            if id == 0 {
+                return;
+            }
+            let place = self.find_or_guess_surface(id, now_ns);
+            if let Some(surface) = self.objects.surface(place) {
+                surface.flags |= surface_flag::CURSOR;
+                self.objects.note_use(place, now_ns);
+            }
+        }
+    }
+);

@@ -1,5 +1,6 @@
 //! `PutImage` and `ShmPutImage`, through which software renderers post their frames.
 
+use crate::apart;
 use zerocopy::FromZeros;
 
 use super::framing::X11Stream;
@@ -97,17 +98,6 @@ impl Images {
 
 impl X11Connection {
     #[inline(never)]
-    pub(super) fn note_image(&mut self, now_ns: u64) {
-        if let Some((place, height)) = measure(&self.requests) {
-            self.requests.vouch_for_image();
-            if !self.present.is_in_use(now_ns) && !self.drawings.is_offscreen(self.requests.word(4))
-            {
-                self.place_image(place, height, now_ns);
-            }
-        }
-    }
-
-    #[inline(never)]
     fn place_image(&mut self, place: u32, height: u32, now_ns: u64) {
         let id = self.requests.word(4);
         self.images.choose(id);
@@ -129,3 +119,19 @@ impl X11Connection {
         (drawable.next_place, drawable.drawn_ns) = (place.wrapping_add(height << 16), now_ns);
     }
 }
+
+apart!(
+    /// What a request means to its images.
+    impl X11Connection {
+        pub(super) fn note_image(&mut self, now_ns: u64) {
+            if let Some((place, height)) = measure(&self.requests) {
+                self.requests.vouch_for_image();
+                if !self.present.is_in_use(now_ns)
+                    && !self.drawings.is_offscreen(self.requests.word(4))
+                {
+                    self.place_image(place, height, now_ns);
+                }
+            }
+        }
+    }
+);

@@ -1,5 +1,6 @@
 //! The Present extension, through which GL and Vulkan post their frames.
 
+use crate::apart;
 use zerocopy::FromZeros;
 
 use super::framing::{GENERIC_EVENT, HEAD_BYTES, X11Stream};
@@ -68,36 +69,6 @@ pub fn head_bytes(request: &X11Stream) -> u32 {
 }
 
 impl X11Connection {
-    #[inline(never)]
-    pub(super) fn note_present(&mut self, now_ns: u64) {
-        let (request, present) = (&self.requests, &mut self.present);
-        let [window, pixmap, serial] = [request.word(4), request.word(8), request.word(12)];
-        let options = match request.word(0) >> 8 & 0xff {
-            PIXMAP => request.word(40),
-            _ => request.word(56),
-        };
-        if head_bytes(request) == 0
-            || options & !KNOWN_OPTIONS != 0
-            || !is_resource(window)
-            || !is_resource(pixmap)
-        {
-            return;
-        }
-        let major = request.word(0) & 0xff;
-        if present.major == 0 {
-            (present.tried_major, present.tried_window) = (major, window);
-            (present.tried_serial, present.posted_ns) = (serial, now_ns);
-        } else if major == present.major {
-            present.posted_ns = now_ns;
-            self.post = Post {
-                window,
-                pixmap,
-                feedback: serial | FEEDBACK_FLAG,
-                awaits_vblank: (options & ASYNC_OPTIONS == 0).into(),
-            };
-        }
-    }
-
     #[inline(always)]
     pub(super) fn event(&mut self, packet: &mut impl Packet) {
         let (event, present) = (&self.events, &mut self.present);
@@ -141,3 +112,37 @@ impl X11Connection {
         }
     }
 }
+
+apart!(
+    /// What a request means to it.
+    impl X11Connection {
+        pub(super) fn note_present(&mut self, now_ns: u64) {
+            let (request, present) = (&self.requests, &mut self.present);
+            let [window, pixmap, serial] = [request.word(4), request.word(8), request.word(12)];
+            let options = match request.word(0) >> 8 & 0xff {
+                PIXMAP => request.word(40),
+                _ => request.word(56),
+            };
+            if head_bytes(request) == 0
+                || options & !KNOWN_OPTIONS != 0
+                || !is_resource(window)
+                || !is_resource(pixmap)
+            {
+                return;
+            }
+            let major = request.word(0) & 0xff;
+            if present.major == 0 {
+                (present.tried_major, present.tried_window) = (major, window);
+                (present.tried_serial, present.posted_ns) = (serial, now_ns);
+            } else if major == present.major {
+                present.posted_ns = now_ns;
+                self.post = Post {
+                    window,
+                    pixmap,
+                    feedback: serial | FEEDBACK_FLAG,
+                    awaits_vblank: (options & ASYNC_OPTIONS == 0).into(),
+                };
+            }
+        }
+    }
+);

@@ -63,7 +63,8 @@ pub fn lend(agent_pid: u32) -> Result<()> {
     Ok(())
 }
 
-/// Each folder that exists, after its place on the shelf.
+/// Each folder that exists, after its place on the shelf. Only local users count: listing all of them
+/// through the C library would ask a company's directory for every account.
 fn folders() -> impl Iterator<Item = (PathBuf, File)> {
     let passwd = fs::read("/etc/passwd").unwrap_or_default();
     let passwd = String::from_utf8_lossy(&passwd);

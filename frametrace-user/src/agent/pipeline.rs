@@ -147,11 +147,12 @@ impl Pipeline {
 fn take_batches(events: &mut Vec<Event>) -> impl Iterator<Item = Batch> + use<> {
     let mut batches = Vec::new();
     while let Some((_, earlier)) = events.split_last() {
-        let batch = match earlier.iter().rposition(event::is_watermark) {
+        let mut batch = match earlier.iter().rposition(event::is_watermark) {
             Some(watermark) => events.split_off(watermark + 1),
             None => std::mem::replace(events, Vec::with_capacity(events.len() * 5 / 4)),
         };
+        batch.shrink_to_fit();
         batches.push(batch);
     }
-    batches.into_iter().rev().map(Batch::from)
+    batches.into_iter().rev().map(Batch::new)
 }

@@ -174,7 +174,7 @@ pub(crate) fn span(seconds: f64) -> String {
     let seconds = seconds.round() as u64;
     let minutes = seconds.saturating_add(30) / 60;
     match (minutes / 60, minutes % 60) {
-        _ if seconds < 120 => format!("{seconds} s"),
+        _ if seconds < 120 => format!("{} s", seconds.max(1)),
         (0, minutes) => format!("{minutes} min"),
         (hours, 0) => format!("{hours} h"),
         (hours, minutes) => format!("{hours} h {minutes} min"),

@@ -150,6 +150,11 @@ impl Account {
         (self.last_post, self.poster) = (moment, moment.task.tid);
     }
 
+    /// A thread has read from a client, or passed input on to one.
+    fn serve(&mut self, tid: u32) {
+        (self.serves, self.reader) = (true, tid);
+    }
+
     fn draw(&mut self, tid: u32) {
         if !self.drawers.contains(&tid) {
             self.drawers.rotate_right(1);
@@ -226,8 +231,10 @@ impl Ledger {
             }),
             Kind::CompositorRead(read) => {
                 let moment = Moment::new(time_ns, read.task);
-                self.serve(moment.task.pid, moment.task.tid);
-                self.with(moment.task.pid, |server| server.come_back(moment));
+                self.with_server(moment.task.pid, |server| {
+                    server.serve(moment.task.tid);
+                    server.come_back(moment);
+                });
             }
             Kind::Input(input) if time_ns > self.blind_until_ns => self.report(time_ns, input),
             Kind::InputDelivery(input) => self.deliver(time_ns, input),
@@ -279,28 +286,24 @@ impl Ledger {
 
     fn commit(&mut self, time_ns: i64, commit: &event::Commit) {
         let task = commit.task.unwrap_or_default();
-        self.with(task.pid, |account| {
+        self.with_server(task.pid, |account| {
             account.commits = true;
             if !commit.cursor_only {
                 account.post(Moment { time_ns, task }, false);
             }
         });
-        self.recognise_compositor(task.pid);
     }
 
-    /// A thread has read from a client, or passed input on to one.
-    fn serve(&mut self, pid: u32, tid: u32) {
-        self.with(pid, |server| (server.serves, server.reader) = (true, tid));
-        self.recognise_compositor(pid);
-    }
-
-    fn recognise_compositor(&mut self, pid: u32) {
-        if let Some(account) = self
-            .accounts
-            .get_mut(&pid)
-            .filter(|it| it.serves && it.commits)
-        {
-            (account.is_compositor, self.compositor_pid) = (true, pid);
+    /// For a change that may show a process to be the compositor.
+    fn with_server(&mut self, pid: u32, change: impl FnOnce(&mut Account)) {
+        let mut is_compositor = false;
+        self.with(pid, |account| {
+            change(account);
+            is_compositor = account.serves && account.commits;
+            account.is_compositor |= is_compositor;
+        });
+        if is_compositor {
+            self.compositor_pid = pid;
         }
     }
 
@@ -326,7 +329,7 @@ impl Ledger {
     }
 
     fn deliver(&mut self, time_ns: i64, input: &event::InputDelivery) {
-        self.serve(input.sender_pid, input.sender_tid);
+        self.with_server(input.sender_pid, |server| server.serve(input.sender_tid));
         let compositor_pid = self.compositor_pid;
         if let Some(compositor) = self.accounts.get_mut(&compositor_pid) {
             let is_input = |it: &&mut Debt| it.input.is_some();

@@ -1,15 +1,17 @@
 //! Loads the probes.
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
-use frametrace_tests::clock::{now_ns, sleep_until};
+use frametrace_tests::clock::{now_ns, select_until, sleep_until, spin_until};
 use frametrace_tests::crowd::Crowd;
 use frametrace_tests::device::Device;
 
@@ -25,6 +27,30 @@ enum Storm {
     Server,
     /// Wake threads in turn until SIGTERM; print how often a second they woke
     Crowd { threads: usize, per_second: u64 },
+    /// Wake every 5 ms. Every 6 s, do the next of `spin`, `locked-spin` and `locked-sleep` for 60 ms
+    Napper { lock: PathBuf, deeds: Vec<String> },
+}
+
+/// The time between its deeds is longer than frametrace follows a thread.
+fn napper(lock: &Path, deeds: &[String]) -> Result<()> {
+    let lock = File::open(lock)?;
+    println!("{}", std::process::id());
+    for deed in deeds {
+        (0..1200).for_each(|_| thread::sleep(Duration::from_millis(5)));
+        let end_ns = now_ns() + 60_000_000;
+        if deed.starts_with("locked-") {
+            lock.lock()?;
+        }
+        match deed.as_str() {
+            "spin" | "locked-spin" => spin_until(end_ns),
+            "locked-sleep" => select_until(end_ns)?,
+            other => bail!("`{other}` is unknown; see --help"),
+        }
+        lock.unlock()?;
+    }
+    // A process that has ended has no names for its functions.
+    thread::sleep(Duration::from_secs(1));
+    Ok(())
 }
 
 fn fences(per_second: u64, milliseconds: u64) -> Result<()> {
@@ -128,6 +154,7 @@ fn main() -> Result<()> {
         } => fences(per_second, milliseconds),
         Storm::Interruptions { count } => interruptions(count),
         Storm::Jobs { bursts } => jobs(bursts),
+        Storm::Napper { lock, deeds } => napper(&lock, &deeds),
         Storm::Server => server(),
         Storm::Crowd {
             threads,

@@ -7,8 +7,9 @@
 mod heap;
 mod strings;
 
-use super::reader::{DONE, Reader, is_pointer, step};
+use super::reader::{DONE, Reader, is_pointer};
 use super::runtime;
+use crate::apart;
 use heap::{Heap, SCRIPT_FIRST_LINE, SCRIPT_NAME, SCRIPT_SOURCE};
 pub(super) use strings::Strings;
 use strings::locate;
@@ -16,7 +17,7 @@ use strings::locate;
 /// A scope with this many variables keeps their names in one table.
 const MANY_VARIABLES: u64 = 75;
 
-step!(
+apart!(
     /// A frame of JavaScript has its context, its function and the number of its arguments.
     pub(super) fn read(reader: &mut Reader, place: u64, proof: u64) -> Option<u64> {
         let (context, function, arguments) = (reader.slot(-1), reader.slot(-2), reader.slot(-3));
@@ -35,9 +36,7 @@ step!(
         }
         describe_function(reader, heap, script).or(DONE)
     }
-);
 
-step!(
     /// `shared` is what all closures of one function share.
     fn find_script(reader: &mut Reader, heap: u64, shared: u64) -> Option<u64> {
         reader.search(5, |reader, index| {
@@ -60,7 +59,7 @@ fn describe_function(reader: &mut Reader, heap: Heap, script: u64) -> Option<u64
     DONE
 }
 
-step!(
+apart!(
     /// Gives the field of a function's scope that has its name. That scope becomes the reader's companion,
     /// and the function's place in the source its cursor.
     ///
@@ -86,9 +85,7 @@ step!(
             (scope, start.filter(|&it| it <= source_length).unwrap_or(0));
         choose_name(reader, heap.0, scope, own_field)
     }
-);
 
-step!(
     fn has_place(reader: &mut Reader, heap: u64, scope: u64, source_length: u64) -> Option<u64> {
         let (start, end) = (
             Heap(heap).integer(reader, scope, 4)?,
@@ -96,9 +93,7 @@ step!(
         );
         DONE.filter(|_| start < end && end <= source_length)
     }
-);
 
-step!(
     fn choose_name(reader: &mut Reader, heap: u64, scope: u64, own_field: u64) -> Option<u64> {
         let heap = Heap(heap);
         // The code at a script's top has no such fields, and what follows it starts with a map.

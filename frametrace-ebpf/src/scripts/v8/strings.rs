@@ -1,11 +1,12 @@
 //! Where the characters of V8's strings are, and how many lines of a source precede a place.
 
+use crate::apart;
 use zerocopy::FromZeros;
 
 use super::heap::Heap;
 use crate::scripts::encoding;
 use crate::scripts::lines::{CHUNK_BYTES, CHUNKS_PER_SAMPLE};
-use crate::scripts::reader::{Characters, DONE, Reader, is_pointer, step};
+use crate::scripts::reader::{Characters, DONE, Reader, is_pointer};
 use crate::stacks::IS_X86;
 use crate::verifier::{opaque, repeat};
 
@@ -57,7 +58,7 @@ impl Strings {
     }
 }
 
-step!(
+apart!(
     /// The string in an object's field.
     pub(super) fn locate(reader: &mut Reader, heap: u64, object: u64, field: u64) -> Option<u64> {
         let heap = Heap(heap);
@@ -102,7 +103,7 @@ fn look_up(reader: &Reader, table: u64, handle: u64, length: u64) -> Option<u64>
     blink_characters(reader, string, length)
 }
 
-step!(
+apart!(
     /// The isolate points to the table, or to an object that does. Only in the right one does the handle
     /// lead to a string of this length.
     fn sandboxed(reader: &mut Reader, base: u64, handle: u64, length: u64) -> Option<u64> {
@@ -121,9 +122,7 @@ step!(
         }
         look_up(reader, reader.strings.table, handle, length)
     }
-);
 
-step!(
     /// Native code may have reused the root register, but the thread's storage has the isolate too.
     fn find_isolate(reader: &mut Reader, base: u64) -> Option<u64> {
         let by_register = reader.thread.root.wrapping_sub(ROOT_BIAS);
@@ -136,9 +135,7 @@ step!(
             (reader.word(isolate) == base).then_some(isolate)
         })
     }
-);
 
-step!(
     /// Blink may compress a long source, so V8 knows only of an object that leads to it, in two steps.
     fn parkable(reader: &mut Reader, handle: u64, length: u64) -> Option<u64> {
         let resource = entry(reader, reader.strings.table, handle);
@@ -165,7 +162,7 @@ pub(super) fn lines_before(reader: &mut Reader, position: u64) -> Option<u64> {
     reader.lines.suspend()
 }
 
-step!(
+apart!(
     /// In the next chunk, a word at a time.
     fn count_line_feeds(reader: &mut Reader, position: u64) -> Option<u64> {
         let (lines, unit_bytes) = (&mut reader.lines, reader.strings.unit_bytes);

@@ -16,7 +16,7 @@ const BOX_BYTES: usize = 256;
 const LIST_GROWTH: usize = 3;
 
 /// The events up to a watermark, shared with the engine so that none is copied.
-pub type Batch = Arc<[Event]>;
+pub type Batch = Arc<Vec<Event>>;
 
 #[derive(Default)]
 pub struct FlightRing {
@@ -42,7 +42,8 @@ impl FlightRing {
         if let Some(watermark) = batch.last().filter(|last| event::is_watermark(last)) {
             self.forget_until(watermark.time_ns.saturating_sub(self.window_ns));
         }
-        let bytes = BOX_BYTES + size_of_val(&*batch) + batch.iter().map(heap_bytes).sum::<usize>();
+        let bytes =
+            BOX_BYTES + size_of_val(&batch[..]) + batch.iter().map(heap_bytes).sum::<usize>();
         self.unpacked.push_back((batch, bytes));
         self.unpacked_bytes += bytes;
         self.pack_down_to(self.max_unpacked_bytes);

@@ -17,6 +17,9 @@ const SMALL_CORE_SLOWDOWN: i64 = 3;
 /// A difference of this many nice levels gives one thread three quarters of a CPU.
 const TELLING_NICE_LEVELS: i32 = 5;
 
+const UNTOLD_SILENCE: &str =
+    "its CPU missed ticks, for an interrupt handler, firmware or a hypervisor";
+
 /// Makes `absence` the root, and ends the chain at the thread that had turned interrupts off.
 pub fn blame_absence(
     journal: &Journal,
@@ -27,7 +30,16 @@ pub fn blame_absence(
     (root.kind, root.particulars.topic) = match absence.kind {
         hindrance::Kind::Steal => (RootKind::Clock, Some(Topic::Steal)),
         hindrance::Kind::SilenceInKernel => (RootKind::Kernel, Some(Topic::InterruptsOff)),
-        _ => (RootKind::Firmware, None),
+        hindrance::Kind::SilenceInUserCode => (RootKind::Firmware, None),
+        _ => {
+            chain.clear();
+            *root = RootCause {
+                shortfall: Some(UNTOLD_SILENCE.into()),
+                duration_ns: unsigned_ns(absence.span().duration_ns()),
+                ..RootCause::default()
+            };
+            return;
+        }
     };
     let is_new = chain.last().is_none_or(|last| {
         root.kind == RootKind::Kernel && last.actor.tid != Some(absence.during.tid)

@@ -62,6 +62,9 @@ fn trace(deeds: &Deeds, deed: Deed, growth_ns: i64) -> Option<(RootCause, Vec<Ch
         root.irq = (interrupt.kind == hindrance::Kind::HardInterrupt).then_some(interrupt.source);
     } else if let Some(absence) = hindrances::absence(journal, &own, growth_ns) {
         processor::blame_absence(journal, absence, &mut root, &mut chain);
+        if chain.is_empty() {
+            return Some((root, chain));
+        }
     } else if root.kind == RootKind::Cpu {
         processor::blame_slowness(deeds, deed.0, &own, growth_ns, &mut root);
     } else if root.kind == RootKind::Hog {

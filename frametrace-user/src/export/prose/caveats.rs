@@ -181,8 +181,9 @@ pub(super) fn notes(report: &Report, has_gpu_sums: bool) -> Vec<String> {
     }
     if has_gpu_sums {
         let note = "past 2,000 a second, a process's fences and GPU jobs were summed in the \
-                    kernel: counts and means are exact, and other times within 6%. Fences that are no \
-                    job's may only have been sampled meanwhile, unless --exact-fences was given";
+                    kernel: counts and means are exact, and other times within 6%. Unless \
+                    --exact-fences was given, fences that are no job's were only sampled meanwhile, \
+                    and jobs under 0.25 ms count with the mean of up to 16 in a row";
         notes.push(note.to_owned());
     }
     notes

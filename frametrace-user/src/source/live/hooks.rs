@@ -22,6 +22,8 @@ pub enum Respite {
     Stillness,
     /// It fires three times for each GPU job, and tells nothing that the job's own hook does not.
     JobFlood,
+    /// It fires for each GPU job too. So it rests as in a stillness, and in a flood whose frames are punctual.
+    PunctualFlood,
 }
 
 #[derive(Debug)]
@@ -85,6 +87,13 @@ const fn resting(program: &'static str, targets: &'static [&'static str]) -> Hoo
 const fn spare(program: &'static str, targets: &'static [&'static str]) -> Hook {
     Hook {
         rests: Some(Respite::JobFlood),
+        ..hook(Tracepoint, program, targets)
+    }
+}
+
+const fn timing(program: &'static str, targets: &'static [&'static str]) -> Hook {
+    Hook {
+        rests: Some(Respite::PunctualFlood),
         ..hook(Tracepoint, program, targets)
     }
 }
@@ -283,15 +292,14 @@ pub const DISPLAY_LOCKS: Group = Group {
     ],
 };
 
-/// The hindrances that need nothing but the journal.
-pub const HINDRANCES: &[Group] = &[Group {
+pub const INTERRUPTS: Group = Group {
     shows: "interrupt handlers, so their time counts as a thread's own",
     need: Some(Need::Core),
     hooks: &[
-        resting("interrupt_handled", &["irq_handler_exit"]),
-        resting("interrupt_entered", &["irq_handler_entry"]),
+        timing("interrupt_handled", &["irq_handler_exit"]),
+        timing("interrupt_entered", &["irq_handler_entry"]),
     ],
-}];
+};
 
 pub const STACKS: Group = Group {
     shows: "stacks, so no functions",

@@ -117,6 +117,10 @@ impl Layout {
         self.has(Field::TaskFairQueue) && self.has(Field::QueueRunQueue)
     }
 
+    pub fn counts_steal(&self) -> bool {
+        self.leads_to_run_queue() && self.has(Field::RunQueueStolen)
+    }
+
     /// Whether a task's bit fields, as the probes copy them, have this one set.
     pub fn has_flag(&self, flags: u32, field: Field) -> bool {
         let first_bit = self.values[Field::TaskInIoWait as usize] & !7;

@@ -102,7 +102,7 @@ pub struct ProbeArgs {
     #[arg(long)]
     pub no_stacks: bool,
 
-    /// Count every fence, also in a flood of GPU jobs, at about twice the cost under a game
+    /// Keep every hook in a flood of GPU jobs, and so count every fence, at over twice the cost under a game
     #[arg(long)]
     pub exact_fences: bool,
 }
@@ -134,6 +134,7 @@ pub struct Live {
     bare_x11: BareX11,
     stillness: RestingHooks,
     fence_hooks: RestingHooks,
+    interrupt_hooks: RestingHooks,
     /// `None` if those never rest.
     job_floods: Option<JobFloods>,
     attached: Vec<Attached>,
@@ -190,8 +191,12 @@ impl Live {
         mut setup: Setup,
         lacked_device: bool,
     ) -> Result<Live> {
-        let [stillness, fence_hooks] = [Respite::Stillness, Respite::JobFlood]
-            .map(|respite| RestingHooks::take(&mut setup.loader.resting, respite));
+        let [stillness, fence_hooks, interrupt_hooks] = [
+            Respite::Stillness,
+            Respite::JobFlood,
+            Respite::PunctualFlood,
+        ]
+        .map(|respite| RestingHooks::take(&mut setup.loader.resting, respite));
         let (mut probes, attached, skippable) = setup.loader.finish();
         let logs = log::log_enabled!(log::Level::Trace);
         let mut absent_modules = [hooks::INTEL_DRIVERS, hooks::LEGACY_DRIVERS].concat();
@@ -219,6 +224,7 @@ impl Live {
             sampler: Sampler::new(clock_ns(ClockId::Monotonic)),
             stillness,
             fence_hooks,
+            interrupt_hooks,
             job_floods: (!args.exact_fences).then(JobFloods::default),
             attached,
             coverage: setup.coverage,
@@ -300,9 +306,11 @@ impl Live {
                 .guard_journal(|was_overdue| journal.save(was_overdue, now_ns));
             journal.drain(now_ns, events, &self.decoder);
         }
-        self.follow_jobs(now_ns, events);
+        self.gpu_sums
+            .drain(now_ns.saturating_sub(IN_FLIGHT_NS), events);
         self.bare_x11.drain(now_ns, events);
         self.follow_stillness(now_ns, events);
+        self.follow_floods(now_ns, events, first);
         let lookout = Lookout {
             probes: &self.probes,
             log: self.journal.as_ref().filter(|_| !self.stillness.is_resting),
@@ -340,24 +348,30 @@ impl Live {
         }
     }
 
-    fn follow_jobs(&mut self, now_ns: u64, events: &mut Vec<Event>) {
-        let first = events.len();
-        self.gpu_sums
-            .drain(now_ns.saturating_sub(IN_FLIGHT_NS), events);
-        let Some(floods) = &mut self.job_floods else {
-            return;
-        };
-        let may_rest = floods.lets_hooks_rest(now_ns, &events[first..], self.ring.lone_fence_ns());
-        if may_rest && !self.fence_hooks.is_resting {
-            self.fence_hooks.rest(&mut self.probes);
-        } else if !may_rest
-            && self.fence_hooks.is_resting
-            && let Err(error) = self.fence_hooks.resume(&mut self.probes)
-        {
-            let text = format!("cannot see who makes fences: {error:#}; restart");
-            events.push(event::at(now_ns, Kind::Warning(Warning { text })));
-            self.job_floods = None;
+    /// `events[first..]` are those of this drain.
+    fn follow_floods(&mut self, now_ns: u64, events: &mut Vec<Event>, first: usize) {
+        let (mut is_flood, mut is_punctual) = (false, false);
+        if let Some(floods) = &mut self.job_floods {
+            is_flood = floods.lets_hooks_rest(now_ns, &events[first..], self.ring.lone_fence_ns());
+            is_punctual =
+                !floods.wants_interrupts(now_ns, &events[first..]) && !self.vigils.is_any_open();
         }
+        let interrupts_rest = self.stillness.is_resting || (is_flood && is_punctual);
+        for (hooks, rests, shows) in [
+            (&mut self.fence_hooks, is_flood, "who makes fences"),
+            (
+                &mut self.interrupt_hooks,
+                interrupts_rest,
+                hooks::INTERRUPTS.shows,
+            ),
+        ] {
+            if let Err(error) = hooks.set_resting(rests, &mut self.probes) {
+                let text = format!("cannot see {shows}: {error:#}; restart");
+                events.push(event::at(now_ns, Kind::Warning(Warning { text })));
+            }
+        }
+        self.ring
+            .note_timing_of_interrupts(!self.interrupt_hooks.is_resting);
     }
 
     fn follow_stillness(&mut self, now_ns: u64, events: &mut Vec<Event>) {

@@ -61,6 +61,16 @@ impl RestingHooks {
         Self { hooks, is_resting }
     }
 
+    /// Rests or resumes, unless it has already. If that fails, the hooks are given up.
+    pub fn set_resting(&mut self, rests: bool, probes: &mut Ebpf) -> Result<()> {
+        if rests && !self.is_resting {
+            self.rest(probes);
+        } else if !rests && self.is_resting {
+            self.resume(probes).inspect_err(|_| self.hooks.clear())?;
+        }
+        Ok(())
+    }
+
     /// False if the hooks stay, as they then do for good.
     pub fn rest(&mut self, probes: &mut Ebpf) -> bool {
         if !self

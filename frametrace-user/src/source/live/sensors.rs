@@ -65,6 +65,14 @@ pub fn has_steady_ticks() -> bool {
     cpu_list(format!("{CPUS}/nohz_full")).is_empty()
 }
 
+/// Only x86 says that it is none.
+pub fn may_be_guest() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(1).ecx >> 31 != 0;
+    #[cfg(not(target_arch = "x86_64"))]
+    true
+}
+
 pub fn governor(cpu: u32) -> Option<String> {
     text(format!("{CPUS}/cpu{cpu}/cpufreq/scaling_governor"))
 }

@@ -66,6 +66,10 @@ impl Setup {
             (feature::JOURNAL, has_layout && journal_lacks.is_none()),
             (feature::LAYOUT, has_layout),
             (feature::STEADY_TICKS, sensors::has_steady_ticks()),
+            (
+                feature::UNSEEN_STEAL,
+                !layout.counts_steal() && sensors::may_be_guest(),
+            ),
             (feature::INPUT, wants_input),
             (feature::KEY_TIMING, wants_input && args.key_timing),
             (feature::STACKS, wants_stacks && can_have_stacks),
@@ -191,9 +195,7 @@ impl Setup {
         if self.layout.has(Field::TaskCpuNumber) {
             self.add(&hooks::MIGRATIONS);
         }
-        for group in hooks::HINDRANCES {
-            self.add(group);
-        }
+        self.add(&hooks::INTERRUPTS);
         let has_ticks = self.add(&hooks::TICKS);
         let lacks = self.layout.lacks(Need::Stacks).map(btf_lacks);
         self.has_stacks = wants_stacks && has_ticks && self.add_unless(lacks, &hooks::STACKS);
@@ -207,8 +209,8 @@ impl Setup {
             ),
             Offer::new(
                 "steal time",
-                has_ticks && layout.leads_to_run_queue() && layout.has(Field::RunQueueStolen),
-                "this kernel lacks CONFIG_PARAVIRT, so a hypervisor passes for firmware",
+                has_ticks && layout.counts_steal(),
+                "this kernel lacks CONFIG_PARAVIRT, so in a guest missed ticks are of unknown cause",
             ),
             Offer::new(
                 "IRQs off",

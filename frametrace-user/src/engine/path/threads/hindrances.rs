@@ -80,7 +80,12 @@ pub fn handler(journal: &Journal, scanout: Span, late_ns: i64) -> Option<&Hindra
 }
 
 /// A hypervisor also silences the CPU that it takes, so the kind that says more comes first.
-const ABSENCES: [Kind; 3] = [Kind::Steal, Kind::SilenceInKernel, Kind::SilenceInUserCode];
+const ABSENCES: [Kind; 4] = [
+    Kind::Steal,
+    Kind::SilenceInKernel,
+    Kind::SilenceInUserCode,
+    Kind::UntoldSilence,
+];
 
 /// The longest of one kind, if the CPU that the last thread of `pieces` had or wanted was lost to the
 /// scheduler in that way for most of `growth_ns`.
