@@ -16,8 +16,7 @@ pub const BYSTANDER_INTERVAL_US: u32 = 50_000;
 pub const WORKER_INTERVAL_US: u32 = 1000;
 
 /// A thread's time so far on a CPU, and in the queue for one.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct Awake {
     pub cpu_ns: u64,
     pub queued_ns: u64,
@@ -27,8 +26,9 @@ pub struct Awake {
 #[repr(C)]
 #[derive(Default)]
 pub struct Naps {
-    /// As the naps began.
-    before: Awake,
+    /// As the naps began: its time on a CPU, and that with its time in the queue.
+    cpu_ns: u64,
+    awake_ns: u64,
     /// It wraps after 71 minutes, which at worst spoils one count.
     counted_since_us: u32,
     rests: u16,
@@ -52,7 +52,7 @@ impl Naps {
 
     #[inline(always)]
     pub fn begin(&mut self, awake: Awake) {
-        self.before = awake;
+        (self.cpu_ns, self.awake_ns) = (awake.cpu_ns, awake.cpu_ns + awake.queued_ns);
     }
 
     /// The thread goes back to its rest. Returns whether that was a nap.
@@ -65,8 +65,7 @@ impl Naps {
     /// False too for another thread that has got this one's place, and so has lower sums.
     #[inline(always)]
     pub fn are_brief(&self, awake: Awake) -> bool {
-        let total = |it: Awake| it.cpu_ns + it.queued_ns;
-        total(awake).wrapping_sub(total(self.before)) < MOST_AWAKE_NS
+        (awake.cpu_ns + awake.queued_ns).wrapping_sub(self.awake_ns) < MOST_AWAKE_NS
     }
 
     /// The thread has a CPU. Gives when it was woken and when it got that, as if it had slept from `slept_ns`
@@ -74,8 +73,8 @@ impl Naps {
     #[inline(always)]
     pub fn end(&self, awake: Awake, slept_ns: u64, now_ns: u64) -> [u64; 2] {
         let before = |end_ns: u64, span_ns: u64| end_ns.saturating_sub(span_ns).max(slept_ns);
-        let arrived_ns = before(now_ns, awake.cpu_ns.saturating_sub(self.before.cpu_ns));
-        let queued_ns = awake.queued_ns.saturating_sub(self.before.queued_ns);
+        let arrived_ns = before(now_ns, awake.cpu_ns.saturating_sub(self.cpu_ns));
+        let queued_ns = awake.queued_ns.saturating_sub(self.awake_ns - self.cpu_ns);
         [before(arrived_ns, queued_ns), arrived_ns]
     }
 }

@@ -19,7 +19,7 @@ pub mod flag {
     /// No late thread is known to have anything to do with it.
     pub const IS_BYSTANDER: u64 = 4;
     /// A record with one of these belongs to the thread's next copy. It has a script's
-    /// [frames](crate::scripts::Frame) in place of pages, or the pages of a Windows program's stack.
+    /// scripts' frames in place of pages, or the pages of a Windows program's stack.
     pub const HAS_SCRIPTS: u64 = 8;
     pub const IS_WINDOWS_STACK: u64 = 16;
 }

@@ -222,7 +222,7 @@ fn the_late_thread_is_seen_where_it_waits(kernel: Kernel) {
     for (spin, _) in waits {
         let place = match spin.pid == spin.app_pid {
             true => "recv",
-            false => "spinner::Server::ask",
+            false => "spinner::SpinServer::ask",
         };
         let its = during(&samples, spin.app_pid, spin.start_ns..=spin.end_ns);
         let is_there = |it: &StackSample| it.waiting && functions(it).concat().contains(place);

@@ -36,7 +36,7 @@ enum Posting {
 }
 
 #[derive(Clone, clap::Args)]
-pub struct WindowArgs {
+pub struct X11WindowArgs {
     /// Pace any but `present` with rate= or nap=; their truth has no present times
     #[arg(long, default_value = "present")]
     posting: Posting,
@@ -53,8 +53,8 @@ pub struct WindowArgs {
     nonsense: bool,
 }
 
-pub struct Window {
-    args: WindowArgs,
+pub struct X11Window {
+    args: X11WindowArgs,
     connection: RustConnection,
     window: u32,
     context: u32,
@@ -67,8 +67,8 @@ pub struct Window {
     shown: Vec<Option<Shown>>,
 }
 
-impl Window {
-    pub fn open(args: &WindowArgs) -> Result<Window> {
+impl X11Window {
+    pub fn open(args: &X11WindowArgs) -> Result<X11Window> {
         let (connection, screen) = RustConnection::connect(None)?;
         let root = connection.setup().roots[screen].root;
         let [window, context, segment, events] = [(); 4].map(|()| connection.generate_id());
@@ -124,7 +124,7 @@ impl Window {
         connection.map_window(window)?;
         connection.flush()?;
         while !matches!(connection.wait_for_event()?, Event::Expose(_)) {}
-        Ok(Window {
+        Ok(X11Window {
             args: args.clone(),
             connection,
             window,
@@ -163,7 +163,7 @@ impl Window {
         Ok(())
     }
 
-    fn wait_until(&mut self, is_done: impl Fn(&Window) -> bool) -> Result<()> {
+    fn wait_until(&mut self, is_done: impl Fn(&X11Window) -> bool) -> Result<()> {
         while let Some(event) = self.connection.poll_for_event()? {
             self.handle(event)?;
         }
@@ -198,7 +198,7 @@ impl Window {
     }
 }
 
-impl Screen for Window {
+impl Screen for X11Window {
     fn period_ns(&self) -> u64 {
         PERIOD_NS
     }
@@ -211,7 +211,7 @@ impl Screen for Window {
     }
 
     fn next_buffer(&mut self) -> Result<Option<BorrowedFd<'_>>> {
-        let free = |window: &Window| window.pixmaps.iter().position(|(_, is_held)| !is_held);
+        let free = |window: &X11Window| window.pixmaps.iter().position(|(_, is_held)| !is_held);
         self.wait_until(|window| free(window).is_some())?;
         self.back = free(self).unwrap_or(0);
         Ok(None)

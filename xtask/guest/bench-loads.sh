@@ -15,16 +15,17 @@ busy() {
 
 # play NAME: 240 frames a second, each of 42 GPU jobs.
 play() {
-    client --name game --free-running --truth "/out/$1.json" rate=240 job-ms=0.05 passes=42 frames=1200 &
+    client --name game --free-running --truth "/out/$1.json" rate=240 job-ms=0.05 passes=42 frames=3360 &
     local game=$!
-    sleep 1.5
-    busy "$1" 3
+    sleep 3
+    # Long enough for the hooks that rest to return once.
+    busy "$1" 10
     wait $game
 }
 
-# work NAME: one app at 60 Hz, beside threads that switch 13,000 times a second.
+# work NAME: one app at 60 Hz, beside threads that switch 10,000 times a second.
 work() {
-    storm crowd 100 8000 >/dev/null &
+    storm crowd 100 6200 >/dev/null &
     local crowd=$!
     client --name app frames=300 &
     local app=$!

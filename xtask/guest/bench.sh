@@ -127,6 +127,11 @@ grep -q 'ROOT CAUSES' why.txt
 
 seq 5000 | xargs -P 8 -I{} client --name window frames=4
 client --name stutter frames=60 faults=10:spin frames=120
+figure burst-resident kilobytes_resident "$agent"
+figure burst-ring ring_kilobytes_mapped "$agent"
+figure burst-helpers helpers_kilobytes "$agent"
+# The flight recorder holds the windows for 30 s. These hitches keep the resolver from ending meanwhile.
+for _ in {1..8}; do client --name stutter frames=150 spin=2 frames=150; done
 figure windows-resident kilobytes_resident "$agent"
 figure windows-ring ring_kilobytes_mapped "$agent"
 figure windows-helpers helpers_kilobytes "$agent"

@@ -46,13 +46,14 @@ client --name app frames=400 &
 profile Desktop
 wait $!
 
-storm crowd 100 8000 >/dev/null &
+storm crowd 100 6200 >/dev/null &
 crowd=$!
 client --name app frames=400 &
 profile 'Desktop beside a crowd'
 wait $!
 kill $crowd
 
-client --name game --free-running rate=240 job-ms=0.05 passes=42 frames=1600 &
+client --name game --free-running rate=240 job-ms=0.05 passes=42 frames=2000 &
+sleep 1.5
 profile Game
 wait $!

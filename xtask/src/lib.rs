@@ -9,6 +9,7 @@ pub mod host;
 pub mod lab;
 pub mod probes;
 pub mod release;
+mod scenarios;
 pub mod scorecard;
 pub mod test;
 pub mod trace_text;

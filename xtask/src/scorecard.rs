@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use hangs::Hangs;
 pub use sessions::Session;
 
-use crate::{host, lab, test};
+use crate::{host, lab, scenarios};
 
 const PAGE: &str = "docs/scorecard.md";
 /// The page's text stays above this heading, and the tables replace the rest.
@@ -123,8 +123,8 @@ pub fn run(args: &ScorecardArgs) -> Result<()> {
     let mut passed = true;
     if !args.last {
         forget_scores()?;
-        for target in test::GUEST_TARGETS {
-            let mut scenarios = test::scenarios(target);
+        for target in scenarios::GUEST_TARGETS {
+            let mut scenarios = scenarios::command(target);
             passed &= scenarios.stdout(std::io::stderr()).status()?.success();
         }
     }

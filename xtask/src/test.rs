@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::{host, lab, probes, release, scorecard};
+use crate::{host, lab, probes, release, scenarios, scorecard};
 
 /// What the tests run on the host. The lab and the probe build install their own tools.
 const HOST_PACKAGES: &[&str] = &[
@@ -22,11 +22,6 @@ const HOST_PACKAGES: &[&str] = &[
     "shellcheck",
     "tmux",
 ];
-/// Most of these wait, for one of the two guests that may run or for a boot that they share.
-const SCENARIO_THREADS: &str = "--test-threads=256";
-
-/// The test targets that boot guests. The second takes too long for every run, so the scorecard has it.
-pub(crate) const GUEST_TARGETS: [&str; 2] = ["lab", "programs"];
 /// Scenarios that only the scorecard boots. The corpus has their runs, or another kernel has them.
 const LEFT_TO_THE_SCORECARD: [&str; 10] = [
     "::kwin",
@@ -163,7 +158,7 @@ fn plain_tests() -> Result<()> {
 
 fn tests_with_tools() -> Result<()> {
     let mut targets = targets_left_out()?;
-    targets.retain(|name| !GUEST_TARGETS.contains(&name.as_str()));
+    targets.retain(|name| !scenarios::GUEST_TARGETS.contains(&name.as_str()));
     let mut cargo = host::cargo();
     // Naming a package instead would change the features of shared dependencies, and so build
     // everything a second time.
@@ -199,13 +194,5 @@ fn lab_scenarios() -> Result<()> {
     lab::prepare()?;
     scorecard::forget_scores()?;
     let skips = LEFT_TO_THE_SCORECARD.map(|name| format!("--skip={name}"));
-    host::run(scenarios("lab").args(skips))
-}
-
-/// The command that runs a target's scenarios.
-pub(crate) fn scenarios(target: &str) -> Command {
-    let mut cargo = host::cargo();
-    cargo.args(["test", "--workspace", "--test", target, "--"]);
-    cargo.arg(SCENARIO_THREADS);
-    cargo
+    host::run(scenarios::command("lab").args(skips))
 }

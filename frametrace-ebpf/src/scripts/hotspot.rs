@@ -1,7 +1,7 @@
 //! Java's interpreted methods, for all of which a perf map has one name.
 
 use super::reader::{Characters, DONE, Reader, is_pointer};
-use super::scan::is_link;
+use super::sightings::is_link;
 use super::{encoding, runtime};
 use crate::apart;
 use crate::stacks::IS_X86;

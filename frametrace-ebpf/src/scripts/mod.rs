@@ -8,10 +8,12 @@
 
 mod hotspot;
 mod lines;
+mod memos;
 mod python;
 mod qml;
 mod reader;
 mod scan;
+mod sightings;
 mod spidermonkey;
 mod v8;
 mod wine;
@@ -22,6 +24,7 @@ use reader::DONE;
 pub use reader::Reader;
 
 pub const MAX_FRAMES: usize = 32;
+const ADDRESS_BITS: u64 = (1 << 48) - 1;
 const MAX_NAME_BYTES: usize = 128;
 const MAX_SCRIPT_BYTES: usize = 320;
 

@@ -5,15 +5,15 @@ use core::mem::MaybeUninit;
 use zerocopy::{FromBytes, FromZeros};
 
 use super::lines::Lines;
-use super::scan::Scan;
-use super::{Frame, MAX_FRAMES, Text, Thread, spidermonkey, v8};
+use super::memos::{Contexts, Strings};
+use super::sightings::Scan;
+use super::{ADDRESS_BITS, Frame, MAX_FRAMES, Text, Thread};
 use crate::stacks::Head;
 use crate::verifier::{opaque, repeat};
 
 /// How many words before a frame pointer, and from it on, say what kind of frame it is.
 const WORDS_BEFORE: usize = 8;
 const WORDS_AFTER: usize = 4;
-pub(super) const ADDRESS_BITS: u64 = (1 << 48) - 1;
 
 /// That of the thread's process.
 #[derive(FromZeros)]
@@ -78,8 +78,8 @@ pub struct Reader {
     surroundings: [u64; WORDS_BEFORE + WORDS_AFTER],
     pub(super) scan: Scan,
     pub(super) lines: Lines,
-    pub(super) contexts: spidermonkey::Contexts,
-    pub(super) strings: v8::Strings,
+    pub(super) contexts: Contexts,
+    pub(super) strings: Strings,
     pub memory: Memory,
 }
 

@@ -1,10 +1,10 @@
 //! SpiderMonkey, as in gjs, GNOME Shell and Firefox. Each of its objects names its class.
 
 use crate::apart;
-use zerocopy::FromZeros;
 
-use super::reader::{ADDRESS_BITS, Characters, DONE, Reader, is_pointer};
-use super::{MAX_FRAMES, encoding, proof, runtime, scan};
+use super::memos::{Context, Contexts};
+use super::reader::{Characters, DONE, Reader, is_pointer};
+use super::{ADDRESS_BITS, MAX_FRAMES, encoding, proof, runtime, sightings};
 use crate::verifier::opaque;
 
 /// The first eight letters of two classes' names.
@@ -60,7 +60,7 @@ apart!(
         reader.add(runtime::SPIDERMONKEY, place, proof as u8)?;
         // Past the pages, an interpreted function may be hidden inside it.
         let is_known = reader.contexts.of(reader.thread.identity).thread == reader.thread.identity;
-        if is_known || place < scan::pages_end(reader.thread.stack) {
+        if is_known || place < sightings::pages_end(reader.thread.stack) {
             describe(reader, script);
         }
         DONE
@@ -108,20 +108,6 @@ apart!(
     }
 );
 
-/// Threads whose list of activations has been found.
-#[repr(transparent)]
-#[derive(FromZeros)]
-pub(super) struct Contexts([Context; 8]);
-
-#[repr(C)]
-#[derive(Clone, Copy, FromZeros)]
-struct Context {
-    thread: u64,
-    list: u64,
-    /// From the start of one of the interpreter's.
-    registers_distance: u64,
-}
-
 impl Contexts {
     #[inline(always)]
     fn of(&mut self, thread: u64) -> &mut Context {
@@ -140,7 +126,7 @@ apart!(
             let activation = Some(reader.companion).filter(|&it| is_pointer(it))?;
             reader.companion = reader.word(activation + ACTIVATION_BEFORE);
             let registers = activation.wrapping_add(context.registers_distance);
-            if registers >= scan::pages_end(reader.thread.stack) {
+            if registers >= sightings::pages_end(reader.thread.stack) {
                 reader.scan.note_interpreter_state(registers);
                 sight_compiled(reader, reader.word(registers), activation);
             }
@@ -159,7 +145,7 @@ apart!(
                 .pointer(reader.cursor)
                 .filter(|it| (reader.cursor + 8..activation).contains(it))?;
             reader.cursor = frame;
-            if frame >= scan::pages_end(reader.thread.stack) {
+            if frame >= sightings::pages_end(reader.thread.stack) {
                 reader.scan.note_chained(frame);
             }
             DONE
@@ -173,7 +159,7 @@ apart!(
         let context = reader.pointer(activation)?;
         // Its compartment follows. A rooted value is in such a list too, but has another on the stack there.
         let compartment = reader.pointer(activation.wrapping_add(8))?;
-        scan::is_elsewhere(activation, compartment).then_some(())?;
+        sightings::is_elsewhere(activation, compartment).then_some(())?;
         reader.search(CONTEXT_WORDS, |reader, index| {
             reader.companion = context + 8 * index;
             let first = reader.word(reader.companion);

@@ -1,9 +1,9 @@
 //! The objects of one connection, in tables of a fixed size. An id has one role at a time.
 
-use crate::apart;
 use zerocopy::FromZeros;
 
 use super::directory::{Directory, NOWHERE};
+use crate::apart;
 use crate::verifier::opaque;
 
 /// The most surfaces of one connection that are followed at a time.

@@ -1,11 +1,11 @@
 //! What a client tells the compositor.
 
-use crate::apart;
 use core::mem::take;
 
 use super::framing::{Message, is_object_id, shape};
 use super::objects::{Feedback, Place, Role, SHARED_MEMORY, surface_flag};
 use super::{Commit, Connection, MAX_COMMITS_PER_WINDOW, TROUBLE_WINDOW_NS, Write};
+use crate::apart;
 use crate::record::{self, attach};
 
 /// While records pile up, a connection keeps this many commits a window: 1,000 a second.

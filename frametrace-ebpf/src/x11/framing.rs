@@ -2,7 +2,7 @@
 
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::{Packet, drawings, images, present};
+use super::Packet;
 use crate::verifier::opaque;
 use crate::wayland::{Chunk, Direction};
 
@@ -70,8 +70,14 @@ impl X11Stream {
         is_false
     }
 
+    /// `head_bytes` says how much of a request is of interest, by its header.
     #[inline(always)]
-    pub fn step(&mut self, direction: Direction, packet: &mut impl Packet) -> X11Step {
+    pub fn step(
+        &mut self,
+        direction: Direction,
+        packet: &mut impl Packet,
+        head_bytes: impl Fn(&Self) -> u32,
+    ) -> X11Step {
         let wanted = self.wanted.max(match direction {
             Direction::Requests => REQUEST_HEADER_BYTES,
             Direction::Events => EVENT_BYTES,
@@ -90,13 +96,13 @@ impl X11Stream {
         }
         self.is_image = 0;
         match direction {
-            Direction::Requests => self.measure_request(),
+            Direction::Requests => self.measure_request(head_bytes),
             Direction::Events => self.measure_event(),
         }
     }
 
     #[inline(never)]
-    fn measure_request(&mut self) -> X11Step {
+    fn measure_request(&mut self, head_bytes: impl Fn(&Self) -> u32) -> X11Step {
         let (major, words) = (self.word(0) & 0xff, self.word(0) >> 16);
         self.size = match (self.filled, words) {
             _ if matches!(major, 0 | 120..127) => return self.lose_step(),
@@ -112,9 +118,7 @@ impl X11Stream {
             (BIG_HEADER_BYTES, 0) => return self.lose_step(),
             _ => return self.finish(X11Step::Message),
         };
-        self.wanted = present::head_bytes(self)
-            .max(images::head_bytes(self))
-            .max(drawings::head_bytes(self));
+        self.wanted = head_bytes(self);
         match self.wanted {
             0 => self.finish(X11Step::Onward),
             _ => X11Step::Onward,

@@ -1,10 +1,10 @@
 //! `PutImage` and `ShmPutImage`, through which software renderers post their frames.
 
-use crate::apart;
 use zerocopy::FromZeros;
 
 use super::framing::X11Stream;
 use super::{HABIT_NS, Post, X11Connection, is_resource};
+use crate::apart;
 use crate::verifier::opaque;
 
 const Z_PIXMAP: u32 = 2;

@@ -103,8 +103,8 @@ impl X11Connection {
     #[inline(always)]
     pub fn step(&mut self, direction: Direction, packet: &mut impl Packet) -> bool {
         let step = match direction {
-            Direction::Requests => self.requests.step(direction, packet),
-            Direction::Events => self.events.step(direction, packet),
+            Direction::Requests => self.requests.step(direction, packet, head_bytes),
+            Direction::Events => self.events.step(direction, packet, head_bytes),
         };
         match (step, direction) {
             (X11Step::Message, Direction::Requests) => self.request(packet),
@@ -231,6 +231,13 @@ impl X11Connection {
         self.flood = self.flood.saturating_add(is_flooding.into());
         is_flooding
     }
+}
+
+#[inline(always)]
+fn head_bytes(request: &X11Stream) -> u32 {
+    present::head_bytes(request)
+        .max(images::head_bytes(request))
+        .max(drawings::head_bytes(request))
 }
 
 /// The id of a resource has its top three bits clear.

@@ -1,10 +1,10 @@
 //! The Present extension, through which GL and Vulkan post their frames.
 
-use crate::apart;
 use zerocopy::FromZeros;
 
 use super::framing::{GENERIC_EVENT, HEAD_BYTES, X11Stream};
 use super::{HABIT_NS, Packet, Post, X11Connection, is_resource};
+use crate::apart;
 use crate::record;
 
 const FIRST_EXTENSION: u32 = 128;

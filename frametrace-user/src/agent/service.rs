@@ -25,7 +25,7 @@ use crate::event::Event;
 const RESTART_EXIT_CODE: u8 = 75;
 /// A disk that hangs must not keep the agent from stopping.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
-const TRIM_INTERVAL: Duration = Duration::from_secs(30);
+const TRIM_INTERVAL: Duration = Duration::from_secs(15);
 
 pub struct Signals {
     terminate: Signal,

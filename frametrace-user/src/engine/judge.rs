@@ -166,6 +166,7 @@ impl Judge {
             self.surfaces.retain(|_, surface| {
                 !surface.stream.is_drained() || surface.stream.newest_present_ns() > forget_ns
             });
+            self.waiting.shrink_to(2 * self.waiting.len());
             self.next_sweep_ns = settled_ns + FORGET_NS / 10;
         }
     }

@@ -6,12 +6,12 @@ use clap::Parser;
 use frametrace_tests::accomplice::{Job, serve, set_process_name};
 
 #[derive(Parser)]
-struct Args {
+struct AccompliceArgs {
     job: Job,
 }
 
 fn main() -> anyhow::Result<()> {
-    let job = Args::parse().job;
+    let job = AccompliceArgs::parse().job;
     set_process_name(job.name())?;
     serve(job, std::io::stdin().as_fd().try_clone_to_owned()?.into())
 }

@@ -4,12 +4,12 @@ use clap::Parser;
 use frametrace_tests::clock::{now_ns, spin_until};
 
 #[derive(Parser)]
-struct Args {
+struct BuilderArgs {
     milliseconds: u64,
 }
 
 fn main() {
-    let milliseconds = Args::parse().milliseconds;
+    let milliseconds = BuilderArgs::parse().milliseconds;
     spin_until(now_ns() + milliseconds * 1_000_000);
     println!("built in {milliseconds} ms");
 }

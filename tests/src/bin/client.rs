@@ -5,7 +5,7 @@ use frametrace_tests::player::{PlayerArgs, play};
 use frametrace_tests::wayland::{Connection, RawWindow, Window, WindowArgs};
 
 #[derive(Parser)]
-struct Args {
+struct ClientArgs {
     /// Cut every message into several writes
     #[arg(long, conflicts_with = "WindowArgs")]
     split_writes: bool,
@@ -16,7 +16,7 @@ struct Args {
 }
 
 fn main() -> anyhow::Result<()> {
-    let args = Args::parse();
+    let args = ClientArgs::parse();
     if args.split_writes {
         let mut connection = Connection::open()?;
         connection.split_writes();

@@ -14,12 +14,12 @@ use frametrace_tests::device::Device;
 const CURSOR_SIDE: u32 = 64;
 const FENCE_TIME: Duration = Duration::from_millis(300);
 
-struct Plane<'a> {
+struct FoundPlane<'a> {
     card: &'a Device,
     handle: plane::Handle,
 }
 
-impl<'a> Plane<'a> {
+impl<'a> FoundPlane<'a> {
     fn find(card: &'a Device, kind: PlaneType) -> Result<Self> {
         for handle in card.plane_handles()? {
             let properties = card.get_properties(handle)?;
@@ -28,7 +28,7 @@ impl<'a> Plane<'a> {
                 .iter()
                 .any(|(&it, &value)| it == kind_property && value == kind as u64)
             {
-                return Ok(Plane { card, handle });
+                return Ok(FoundPlane { card, handle });
             }
         }
         anyhow::bail!("the card has no {kind:?} plane")
@@ -84,7 +84,7 @@ fn main() -> Result<()> {
     let (front, back) = (card.shared_buffer(size)?, card.shared_buffer(size)?);
     let show_front = card.add_framebuffer(&front.dumb, 24, 32)?;
     let show_back = card.add_framebuffer(&back.dumb, 24, 32)?;
-    let primary = Plane::find(card, PlaneType::Primary)?;
+    let primary = FoundPlane::find(card, PlaneType::Primary)?;
     let flip = |framebuffer: framebuffer::Handle| primary.set(&[("FB_ID", framebuffer.into())]);
 
     timed("modeset", || {
@@ -111,7 +111,7 @@ fn main() -> Result<()> {
     })?;
     vgem.signal_fence(fence)?;
 
-    let cursor = Plane::find(card, PlaneType::Cursor)?;
+    let cursor = FoundPlane::find(card, PlaneType::Cursor)?;
     let image = card.shared_buffer((CURSOR_SIDE, CURSOR_SIDE))?;
     let image = card.add_framebuffer(&image.dumb, 32, 32)?;
     let (side, fixed_side) = (CURSOR_SIDE, CURSOR_SIDE << 16);

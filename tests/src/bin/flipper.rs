@@ -5,7 +5,7 @@ use frametrace_tests::kms::Crtc;
 use frametrace_tests::player::{PlayerArgs, play};
 
 #[derive(Parser)]
-struct Args {
+struct FlipperArgs {
     #[arg(long, default_value_t = 0)]
     card: u32,
     #[arg(long, default_value_t = 60.0)]
@@ -24,7 +24,7 @@ struct Args {
 }
 
 fn main() -> anyhow::Result<()> {
-    let args = Args::parse();
+    let args = FlipperArgs::parse();
     play(&args.player, |_| {
         let mut crtc = Crtc::open(args.card, args.refresh_hz, args.legacy)?;
         if args.vrr {

@@ -46,7 +46,7 @@ enum Gesture {
 }
 
 #[derive(Parser)]
-struct Args {
+struct HandArgs {
     gestures: Vec<Gesture>,
     /// The rest after each gesture
     #[arg(long, default_value_t = 1500)]
@@ -60,7 +60,7 @@ struct Hand {
 }
 
 fn main() -> anyhow::Result<()> {
-    let args = Args::parse();
+    let args = HandArgs::parse();
     let mut hand = Hand {
         mouse: Layout {
             name: "Lab mouse",

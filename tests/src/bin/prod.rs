@@ -20,7 +20,7 @@ const HELD: Duration = Duration::from_millis(60);
 const RECOVERY: Duration = Duration::from_millis(700);
 
 #[derive(Parser)]
-struct Args {
+struct ProdArgs {
     /// `click`, `key`, `enter`, `wheel`, `move` or `rest:MS`. A press may have an order, as in `key:spin:600`,
     /// whose end is waited for unless it ends in `:go`
     steps: Vec<String>,
@@ -41,7 +41,7 @@ fn shift(mouse: &mut VirtualDevice, [x, y]: [i32; 2]) -> anyhow::Result<()> {
 }
 
 fn main() -> anyhow::Result<()> {
-    let args = Args::parse();
+    let args = ProdArgs::parse();
     let mut mouse = Layout {
         name: "Lab mouse",
         keys: &[KeyCode::BTN_LEFT, KeyCode::BTN_RIGHT],

@@ -6,13 +6,13 @@ use clap::Parser;
 use rustix::fs::{XattrFlags, setxattr};
 
 #[derive(Parser)]
-struct Args {
+struct RedirectArgs {
     file: PathBuf,
     data: String,
 }
 
 fn main() -> anyhow::Result<()> {
-    let Args { file, data } = Args::parse();
+    let RedirectArgs { file, data } = RedirectArgs::parse();
     setxattr(&file, "trusted.overlay.metacopy", &[], XattrFlags::empty())?;
     Ok(setxattr(
         &file,

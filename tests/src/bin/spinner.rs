@@ -19,7 +19,7 @@ use frametrace_tests::truth::{self, Spin};
 type Work = extern "C" fn(u64);
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Stall {
+enum Spinning {
     RustApp,
     RustWorker,
     RustProcess,
@@ -31,7 +31,7 @@ enum Stall {
 }
 
 #[derive(Parser)]
-struct Args {
+struct SpinnerArgs {
     /// Write each stall's thread and span here, as JSON
     #[arg(long, value_name = "FILE")]
     truth: Option<PathBuf>,
@@ -50,7 +50,7 @@ struct Args {
     #[arg(long, default_value_t = 6)]
     frames_between: u32,
     /// With none, be the other process. $SECRET is kept on the stack during each
-    stalls: Vec<Stall>,
+    stalls: Vec<Spinning>,
 }
 
 /// A no-op takes a virtual nanosecond, yet costs the emulator almost nothing.
@@ -102,13 +102,13 @@ fn load_c_work(library: &CStr) -> Result<Work> {
 }
 
 /// It reads when to stop, works until then, and answers with a byte.
-struct Server(Child);
+struct SpinServer(Child);
 
-impl Server {
-    fn start(program: PathBuf) -> Result<Server> {
+impl SpinServer {
+    fn start(program: PathBuf) -> Result<SpinServer> {
         let mut command = Command::new(program);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        Ok(Server(command.spawn()?))
+        Ok(SpinServer(command.spawn()?))
     }
 
     #[inline(never)]
@@ -131,14 +131,14 @@ impl Server {
 }
 
 fn main() -> Result<()> {
-    let args = Args::parse();
+    let args = SpinnerArgs::parse();
     if args.stalls.is_empty() {
-        return Server::serve();
+        return SpinServer::serve();
     }
     let c_work = args.c_library.as_deref().map(load_c_work).transpose()?;
     let c_work = || c_work.context("this stall needs --c-library");
-    let mut c_server = args.c_program.map(Server::start).transpose()?;
-    let mut rust_server = Server::start(std::env::current_exe()?)?;
+    let mut c_server = args.c_program.map(SpinServer::start).transpose()?;
+    let mut rust_server = SpinServer::start(std::env::current_exe()?)?;
     let ((jobs, taken), (answers, answered)) = (mpsc::channel(), mpsc::channel());
     let worker = std::thread::Builder::new().name("worker".into());
     worker.spawn(move || {
@@ -160,13 +160,15 @@ fn main() -> Result<()> {
         let start_ns = now_ns();
         let end_ns = start_ns + stall_ms * 1_000_000;
         let (pid, tid) = match stall {
-            Stall::RustApp => with_secret(rust_work, end_ns),
-            Stall::CApp => with_secret(c_work()?, end_ns),
-            Stall::Nap => with_secret(rust_nap, end_ns),
-            Stall::RustWorker => on_worker(rust_work, end_ns)?,
-            Stall::CWorker => on_worker(c_work()?, end_ns)?,
-            Stall::RustProcess => rust_server.ask(end_ns)?,
-            Stall::CProcess => (c_server.as_mut().context("it needs --c-program")?).ask(end_ns)?,
+            Spinning::RustApp => with_secret(rust_work, end_ns),
+            Spinning::CApp => with_secret(c_work()?, end_ns),
+            Spinning::Nap => with_secret(rust_nap, end_ns),
+            Spinning::RustWorker => on_worker(rust_work, end_ns)?,
+            Spinning::CWorker => on_worker(c_work()?, end_ns)?,
+            Spinning::RustProcess => rust_server.ask(end_ns)?,
+            Spinning::CProcess => {
+                (c_server.as_mut().context("it needs --c-program")?).ask(end_ns)?
+            }
         };
         let name = stall.to_possible_value().context("a stall has no name")?;
         spins.push(Spin {

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 const MILLISECOND_NS: u64 = 1_000_000;
 
 #[derive(Parser)]
-struct Args {
+struct StallerArgs {
     pid: u32,
     /// How often to stop it with SIGSTOP
     #[arg(long, default_value_t = 0)]
@@ -30,7 +30,7 @@ struct Args {
 }
 
 fn main() -> Result<()> {
-    let args = Args::parse();
+    let args = StallerArgs::parse();
     let victim = Pid::from_raw(args.pid.try_into()?).context("no such process")?;
     let mut random = fastrand::Rng::with_seed(args.seed);
     let mut stalls = Vec::new();

@@ -10,7 +10,7 @@ use frametrace_tests::clock::{now_ns, sleep_until};
 use frametrace_tests::uinput::Layout;
 
 #[derive(Parser)]
-struct Args {
+struct TypistArgs {
     /// Key codes to press and release in turn
     #[arg(long, num_args = 1..)]
     keys: Vec<u16>,
@@ -25,7 +25,7 @@ struct Args {
 }
 
 fn main() -> Result<()> {
-    let args = Args::parse();
+    let args = TypistArgs::parse();
     let every_key: Vec<KeyCode> = (1..128).map(KeyCode).collect();
     let mut keyboard = Layout {
         name: "Lab keyboard",

@@ -2,17 +2,17 @@
 
 use clap::Parser;
 use frametrace_tests::player::{PlayerArgs, play};
-use frametrace_tests::x11::{Window, WindowArgs};
+use frametrace_tests::x11::{X11Window, X11WindowArgs};
 
 #[derive(Parser)]
-struct Args {
+struct X11ClientArgs {
     #[command(flatten)]
-    window: WindowArgs,
+    window: X11WindowArgs,
     #[command(flatten)]
     player: PlayerArgs,
 }
 
 fn main() -> anyhow::Result<()> {
-    let args = Args::parse();
-    play(&args.player, |_| Window::open(&args.window))
+    let args = X11ClientArgs::parse();
+    play(&args.player, |_| X11Window::open(&args.window))
 }

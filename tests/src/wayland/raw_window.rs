@@ -17,7 +17,7 @@ const SHM_FORMAT_ARGB: u32 = 0;
 const FEEDBACK_SYNC_OUTPUT: u16 = 0;
 const FEEDBACK_PRESENTED: u16 = 1;
 
-struct Buffer {
+struct RawBuffer {
     id: u32,
     busy: bool,
 }
@@ -29,7 +29,7 @@ pub struct RawWindow {
     xdg_surface: u32,
     surface: u32,
     configured: bool,
-    buffers: Vec<Buffer>,
+    buffers: Vec<RawBuffer>,
     back: usize,
     callback: Option<u32>,
     /// The frame that each awaited feedback is about.
@@ -118,7 +118,7 @@ impl Connection {
     }
 }
 
-fn shm_buffers(connection: &mut Connection) -> Result<Vec<Buffer>> {
+fn shm_buffers(connection: &mut Connection) -> Result<Vec<RawBuffer>> {
     let (side, count) = (DEFAULT_SIDE, BUFFERS);
     let (bytes, memory) = (side * side * 4, pixels(side, count)?);
     let shm = connection.bind("wl_shm", 1)?;
@@ -126,7 +126,7 @@ fn shm_buffers(connection: &mut Connection) -> Result<Vec<Buffer>> {
     connection.flush_with(Some(memory.as_fd()))?;
     let buffers = (0..count as u32).map(|index| {
         let layout = [index * bytes, side, side, side * 4, SHM_FORMAT_ARGB];
-        Buffer {
+        RawBuffer {
             id: connection.create(pool, request::POOL_CREATE_BUFFER, &layout),
             busy: false,
         }

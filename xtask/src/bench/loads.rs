@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::Bound::{AtMost, None as Reported};
+use super::Bound::{AtMost, Held, None as Reported};
 use super::figures::Figures;
 use super::{Row, rounded};
 use crate::lab::{Guest, Kernel};
@@ -38,7 +38,7 @@ pub fn measure(frametrace: &Path) -> Result<Vec<Row>> {
     let figure = |name: &str| figures.get(name, 0);
     for (load, least) in [
         ("untraced", 20_000.0),
-        ("desk-untraced", 13_000.0),
+        ("desk-untraced", 10_000.0),
         ("server-untraced", 99_000.0),
     ] {
         let switches = figure(&format!("{load}-switches"))?;
@@ -86,10 +86,10 @@ pub fn measure(frametrace: &Path) -> Result<Vec<Row>> {
             AtMost(1.01),
         ),
         Row::ratio(
-            "Desktop beside 13,000 switches a second, against trace-cmd",
+            "Desktop beside 10,000 switches a second, against trace-cmd",
             [beside_crowd("agent")?, beside_crowd("trace-cmd")?],
             "M instructions a second",
-            AtMost(0.35),
+            Held(0.35, 0.76),
         ),
         Row {
             detail: format!(

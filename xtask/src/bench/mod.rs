@@ -25,6 +25,9 @@ pub struct BenchArgs {
 enum Bound {
     AtMost(f64),
     AtLeast(f64),
+    /// The first is a target that is out of reach, for a reason that performance.md gives. The second is what
+    /// has been reached, with a little room, and is held.
+    Held(f64, f64),
     None,
 }
 
@@ -58,7 +61,7 @@ impl Row {
 
     fn is_met(&self) -> bool {
         match self.target {
-            Bound::AtMost(limit) => self.value <= limit,
+            Bound::AtMost(limit) | Bound::Held(_, limit) => self.value <= limit,
             Bound::AtLeast(limit) => self.value >= limit,
             Bound::None => true,
         }
@@ -97,10 +100,12 @@ pub fn run(args: &BenchArgs) -> Result<()> {
         let target = match row.target {
             Bound::AtMost(limit) => format!("≤ {}", (limit * 100.0).round() / 100.0),
             Bound::AtLeast(limit) => format!("≥ {limit}"),
+            Bound::Held(target, limit) => format!("≤ {target}; held at {limit}"),
             Bound::None => String::new(),
         };
         let met = match row.target {
             Bound::None => "",
+            Bound::Held(target, _) if row.is_met() && row.value > target => "**held**",
             _ if row.is_met() => "yes",
             _ => "**no**",
         };

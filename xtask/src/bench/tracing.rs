@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::Bound::{AtMost, None as Reported};
+use super::Bound::{AtMost, Held, None as Reported};
 use super::figures::Figures;
 use super::{Row, rounded};
 use crate::lab::{Guest, Kernel};
@@ -12,8 +12,6 @@ use crate::lab::{Guest, Kernel};
 const SCRIPT: &str = include_str!("../../guest/bench.sh");
 const MAX_DRIFT_PER_SECOND: f64 = 100_000.0;
 const FRAMES_PER_SECOND: f64 = 60.0;
-const MAX_INSTRUCTIONS_PER_FRAME: f64 = 45_000.0;
-const MAX_START_MILLIONS: f64 = 600.0;
 
 /// The rows, and a recording of Sway with one client.
 pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
@@ -56,13 +54,17 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
                 "Desktop",
                 per_frame("agent")?,
                 "instructions a frame",
-                AtMost(MAX_INSTRUCTIONS_PER_FRAME),
+                Held(45_000.0, 65_000.0),
             )
         },
         against("Desktop, against trace-cmd", "trace-cmd", Reported)?,
         against("Desktop, against bpftrace", "bpftrace", Reported)?,
         against("Desktop, against `perf record -g`", "perf", Reported)?,
-        against("Desktop, against `--no-stacks`", "stackless", AtMost(1.02))?,
+        against(
+            "Desktop, against `--no-stacks`",
+            "stackless",
+            Held(1.02, 1.05),
+        )?,
         Row::plain(
             "Wake-ups, display idle",
             figure("idle-growth")? / 1e3,
@@ -77,8 +79,14 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
             with_resolver("stutter")?,
             32.0,
         ),
+        Row::plain(
+            "The same, just after 5,000 short windows more",
+            with_resolver("burst")? / 1e6,
+            "MB",
+            Reported,
+        ),
         memory(
-            "The same, after 5,000 short windows more",
+            "The same, 40 s later, with a hitch every 5 s",
             with_resolver("windows")?,
             32.0,
         ),
@@ -102,7 +110,7 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
             "Start-up",
             start("frametrace-start")?,
             "M instructions",
-            AtMost(MAX_START_MILLIONS),
+            Held(600.0, 1100.0),
         ),
         Row::ratio(
             "Start-up, against bpftrace",

@@ -85,7 +85,7 @@ fn build() -> Result<()> {
     for architecture in ARCHITECTURES {
         host::run(&mut cargo("build", architecture, &tools))?;
         let built = target_dir(architecture).join("bpfel-unknown-none/release/probes");
-        let object = without_dwarf(&built).context("cannot strip the probes")?;
+        let object = without_lines(&built).context("cannot strip the probes")?;
         fs::write(objects_dir().join(format!("{architecture}.o")), object)?;
     }
     Ok(fs::write(objects_dir().join("hashes"), stamp()?)?)
@@ -124,12 +124,26 @@ fn cargo(subcommand: &str, architecture: &str, tools: &Tools) -> Command {
     command
 }
 
-fn without_dwarf(path: &Path) -> Result<Vec<u8>> {
+/// The source line of each instruction is a megabyte of the agent's memory. The header has where the lines
+/// start, from its own end, and then their length; nothing follows them.
+fn drop_lines(extension: &mut Vec<u8>) -> Option<()> {
+    let word = |at: usize| Some(u32::from_le_bytes(*extension.get(at..)?.first_chunk()?) as usize);
+    let lines_start = word(4)? + word(16)?;
+    extension.get_mut(20..24)?.fill(0);
+    extension.truncate(lines_start);
+    Some(())
+}
+
+fn without_lines(path: &Path) -> Result<Vec<u8>> {
     let bytes = fs::read(path)?;
     let mut builder = Builder::read(bytes.as_slice())?;
     for section in &mut builder.sections {
         let name = section.name.strip_prefix(b".rel").unwrap_or(&section.name);
-        section.delete = name.starts_with(b".debug_");
+        // aya reads no relocation of BTF's.
+        section.delete = name.starts_with(b".debug_") || &*section.name == b".rel.BTF.ext";
+        if let (b".BTF.ext", SectionData::Data(data)) = (&*section.name, &mut section.data) {
+            drop_lines(data.to_mut()).context("its BTF is cut short")?;
+        }
     }
     builder.delete_orphans();
     // LLVM keeps the names of sections with those of symbols, and this writer cannot.

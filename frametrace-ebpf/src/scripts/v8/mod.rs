@@ -11,7 +11,6 @@ use super::reader::{DONE, Reader, is_pointer};
 use super::runtime;
 use crate::apart;
 use heap::{Heap, SCRIPT_FIRST_LINE, SCRIPT_NAME, SCRIPT_SOURCE};
-pub(super) use strings::Strings;
 use strings::locate;
 
 /// A scope with this many variables keeps their names in one table.

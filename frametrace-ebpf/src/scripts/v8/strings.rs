@@ -1,11 +1,11 @@
 //! Where the characters of V8's strings are, and how many lines of a source precede a place.
 
 use crate::apart;
-use zerocopy::FromZeros;
 
 use super::heap::Heap;
 use crate::scripts::encoding;
 use crate::scripts::lines::{CHUNK_BYTES, CHUNKS_PER_SAMPLE};
+use crate::scripts::memos::Strings;
 use crate::scripts::reader::{Characters, DONE, Reader, is_pointer};
 use crate::stacks::IS_X86;
 use crate::verifier::{opaque, repeat};
@@ -24,20 +24,6 @@ const ISOLATE_WORDS: u32 = 256;
 /// Blink keeps a string's characters this far into an object, and their number before them.
 const BLINK_CHARACTERS: u64 = 12;
 const BLINK_LENGTH: u64 = 4;
-
-#[repr(C)]
-#[derive(FromZeros)]
-pub struct Strings {
-    /// With V8's sandbox, a string outside the heap is known by its place in a table. Each thread may
-    /// have its own, and it is sought once in a sample at most.
-    table: u64,
-    thread: u64,
-    was_sought: u64,
-    /// The last string to be located.
-    address: u64,
-    length: u64,
-    unit_bytes: u64,
-}
 
 impl Strings {
     #[inline(always)]

@@ -23,11 +23,13 @@ pub struct JobFloods {
     interrupts_wanted_until_ns: u64,
     /// In a flood, from when on the hooks rest.
     rest_ns: Option<u64>,
+    /// They have rested in this flood.
+    has_lasted: bool,
 }
 
 impl JobFloods {
-    /// `events` are those of one drain. Only a gap between frames has a journal.
-    pub fn wants_interrupts(&mut self, now_ns: u64, events: &[Event]) -> bool {
+    /// Call it after [`Self::lets_hooks_rest`], with the same events. Only a gap between frames has a journal.
+    pub fn lets_interrupts_rest(&mut self, now_ns: u64, events: &[Event]) -> bool {
         for event in events {
             if let Some(Kind::Journal(journal)) = &event.kind {
                 let mut kinds = journal.hindrances.iter().map(|it| it.kind());
@@ -39,7 +41,7 @@ impl JobFloods {
                     self.interrupts_wanted_until_ns.max(now_ns + hold_ns);
             }
         }
-        now_ns < self.interrupts_wanted_until_ns
+        self.has_lasted && now_ns >= self.interrupts_wanted_until_ns
     }
 
     /// `sums` are those of one drain. The probes sum jobs only past 1,000 a second.
@@ -48,13 +50,14 @@ impl JobFloods {
             |it: &Event| matches!(&it.kind, Some(Kind::GpuSums(it)) if !it.jobs.is_empty());
         let needs_hooks = lone_fence_ns != 0 && now_ns < lone_fence_ns + LONGEST_REST_NS;
         if needs_hooks || !sums.iter().any(has_jobs) {
-            self.rest_ns = None;
+            (self.rest_ns, self.has_lasted) = (None, false);
             return false;
         }
         let rest_ns = self.rest_ns.get_or_insert(now_ns + LEAST_FLOOD_NS);
         if now_ns >= *rest_ns + LONGEST_REST_NS {
             *rest_ns = now_ns + 1;
         }
+        self.has_lasted |= now_ns >= *rest_ns;
         now_ns >= *rest_ns
     }
 }
@@ -94,10 +97,14 @@ mod tests {
                 hindrances,
                 ..Default::default()
             };
-            let mut floods = JobFloods::default();
-            assert!(!floods.wants_interrupts(1, &[]));
-            floods.wants_interrupts(1, &[event::at(1, Kind::Journal(journal.into()))]);
-            floods.wants_interrupts(seconds * 1_000_000_000, &[])
+            assert!(!JobFloods::default().lets_interrupts_rest(1, &[]));
+            let mut floods = JobFloods {
+                has_lasted: true,
+                ..JobFloods::default()
+            };
+            assert!(floods.lets_interrupts_rest(1, &[]));
+            floods.lets_interrupts_rest(1, &[event::at(1, Kind::Journal(journal.into()))]);
+            !floods.lets_interrupts_rest(seconds * 1_000_000_000, &[])
         };
         let silence = event::Hindrance {
             kind: UntoldSilence.into(),

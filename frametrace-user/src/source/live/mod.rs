@@ -102,7 +102,7 @@ pub struct ProbeArgs {
     #[arg(long)]
     pub no_stacks: bool,
 
-    /// Keep every hook in a flood of GPU jobs, and so count every fence, at over twice the cost under a game
+    /// Keep every hook in a flood of GPU jobs, and so count every fence, at about twice the cost under a game
     #[arg(long)]
     pub exact_fences: bool,
 }
@@ -350,15 +350,15 @@ impl Live {
 
     /// `events[first..]` are those of this drain.
     fn follow_floods(&mut self, now_ns: u64, events: &mut Vec<Event>, first: usize) {
-        let (mut is_flood, mut is_punctual) = (false, false);
+        let (mut fences_rest, mut interrupts_rest) = (false, self.stillness.is_resting);
         if let Some(floods) = &mut self.job_floods {
-            is_flood = floods.lets_hooks_rest(now_ns, &events[first..], self.ring.lone_fence_ns());
-            is_punctual =
-                !floods.wants_interrupts(now_ns, &events[first..]) && !self.vigils.is_any_open();
+            let events = &events[first..];
+            fences_rest = floods.lets_hooks_rest(now_ns, events, self.ring.lone_fence_ns());
+            interrupts_rest |=
+                floods.lets_interrupts_rest(now_ns, events) && !self.vigils.is_any_open();
         }
-        let interrupts_rest = self.stillness.is_resting || (is_flood && is_punctual);
         for (hooks, rests, shows) in [
-            (&mut self.fence_hooks, is_flood, "who makes fences"),
+            (&mut self.fence_hooks, fences_rest, "who makes fences"),
             (
                 &mut self.interrupt_hooks,
                 interrupts_rest,

@@ -12,7 +12,7 @@ use clap::Parser;
 
 /// A frame that is held up before its commit.
 #[derive(Clone, Copy)]
-struct Stall {
+struct ScrollStall {
     gesture: u32,
     in_fling: bool,
     /// Counted from 0 within the drag or the fling.
@@ -20,7 +20,7 @@ struct Stall {
     milliseconds: u64,
 }
 
-impl FromStr for Stall {
+impl FromStr for ScrollStall {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
@@ -38,12 +38,12 @@ impl FromStr for Stall {
 }
 
 #[derive(Parser)]
-struct Args {
+struct ScrollerArgs {
     /// Sleep in one frame; scrolls are numbered from 1
     #[arg(long, value_name = "GESTURE:drag|fling:FRAME:MILLISECONDS")]
-    stall: Vec<Stall>,
+    stall: Vec<ScrollStall>,
 }
 
 fn main() -> anyhow::Result<()> {
-    window::run(Args::parse().stall)
+    window::run(ScrollerArgs::parse().stall)
 }

@@ -9,7 +9,7 @@ use frametrace_tests::scrolled::ScrolledFrame;
 use frametrace_tests::wayland::{Connection, Message, request};
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 
-use crate::Stall;
+use crate::ScrollStall;
 use crate::motion::Motion;
 
 const WIDTH: u32 = 640;
@@ -31,7 +31,7 @@ const FEEDBACK_SYNC_OUTPUT: u16 = 0;
 const FEEDBACK_PRESENTED: u16 = 1;
 
 #[derive(Default)]
-struct State {
+struct ScrollState {
     wm_base: u32,
     xdg_surface: u32,
     seat: u32,
@@ -44,7 +44,7 @@ struct State {
     motion: Motion,
 }
 
-pub fn run(stalls: Vec<Stall>) -> Result<()> {
+pub fn run(stalls: Vec<ScrollStall>) -> Result<()> {
     let connection = &mut Connection::open()?;
     let compositor = connection.bind("wl_compositor", 4)?;
     let presentation = connection.bind("wp_presentation", 1)?;
@@ -54,11 +54,11 @@ pub fn run(stalls: Vec<Stall>) -> Result<()> {
     let toplevel = connection.create(xdg_surface, request::XDG_SURFACE_GET_TOPLEVEL, &[]);
     connection.send(toplevel, request::TOPLEVEL_SET_FULLSCREEN, &[0]);
     connection.send(surface, request::SURFACE_COMMIT, &[]);
-    let mut state = State {
+    let mut state = ScrollState {
         wm_base,
         xdg_surface,
         seat: connection.bind("wl_seat", 5)?,
-        ..State::default()
+        ..ScrollState::default()
     };
     let buffers = blank_buffers(connection)?;
     while !state.configured {
@@ -108,7 +108,7 @@ fn blank_buffers(connection: &mut Connection) -> Result<[u32; 3]> {
     Ok([(); 3].map(|()| connection.create(pool, request::POOL_CREATE_BUFFER, &layout)))
 }
 
-impl State {
+impl ScrollState {
     fn dispatch(&mut self, connection: &mut Connection) -> Result<()> {
         for message in connection.receive(None)? {
             self.handle(&message, connection);

@@ -36,7 +36,7 @@ enum Mode {
 }
 
 #[derive(Parser)]
-struct Args {
+struct StandInArgs {
     #[arg(long, default_value = "queued")]
     mode: Mode,
     #[arg(long, default_value = "wayland-1")]
@@ -63,7 +63,7 @@ struct Args {
 }
 
 struct Compositor<'a> {
-    args: &'a Args,
+    args: &'a StandInArgs,
     server: &'a Server,
     output: Output,
     stop: Arc<AtomicBool>,
@@ -163,7 +163,7 @@ impl Screen for Compositor<'_> {
     }
 }
 
-fn compose(args: &Args, server: &Server) -> Result<()> {
+fn compose(args: &StandInArgs, server: &Server) -> Result<()> {
     play(&args.player, |stop| {
         Ok(Compositor {
             output: Output::open(args, stop.clone())?,
@@ -177,7 +177,7 @@ fn compose(args: &Args, server: &Server) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let args = Args::parse();
+    let args = StandInArgs::parse();
     ensure!(
         args.forecast || args.mode != Mode::Nested,
         "--mode nested needs --forecast"

@@ -17,7 +17,7 @@ use rustix::io::retry_on_intr;
 
 use crate::protocol::DmaBuf;
 use crate::server::Server;
-use crate::{Args, Mode};
+use crate::{Mode, StandInArgs};
 
 pub enum Output {
     Display(Display),
@@ -27,7 +27,7 @@ pub enum Output {
 pub struct Display {
     crtc: Arc<Mutex<Crtc>>,
     /// The thread that commits, and the event by which it tells of the flip.
-    committer: Option<(Sender<Frame>, OwnedFd)>,
+    committer: Option<(Sender<Composed>, OwnedFd)>,
     offscreen: Option<OwnedFd>,
     /// What the GPU draws the next frame to.
     target: Option<OwnedFd>,
@@ -36,7 +36,7 @@ pub struct Display {
     shown: Vec<Option<Shown>>,
 }
 
-struct Frame {
+struct Composed {
     target: OwnedFd,
     direct: Option<framebuffer::Handle>,
 }
@@ -45,7 +45,7 @@ fn lock(crtc: &Mutex<Crtc>) -> MutexGuard<'_, Crtc> {
     crtc.lock().expect("the other thread failed")
 }
 
-fn commit(crtc: &Mutex<Crtc>, frame: Frame) -> Result<()> {
+fn commit(crtc: &Mutex<Crtc>, frame: Composed) -> Result<()> {
     // A dma-buf is readable once its write fences have signalled.
     retry_on_intr(|| poll(&mut [PollFd::new(&frame.target, PollFlags::IN)], None))?;
     match frame.direct {
@@ -54,7 +54,7 @@ fn commit(crtc: &Mutex<Crtc>, frame: Frame) -> Result<()> {
     }
 }
 
-fn commit_each(crtc: &Mutex<Crtc>, frames: Receiver<Frame>, flipped: OwnedFd) -> Result<()> {
+fn commit_each(crtc: &Mutex<Crtc>, frames: Receiver<Composed>, flipped: OwnedFd) -> Result<()> {
     for frame in frames {
         commit(crtc, frame)?;
         lock(crtc).await_turn()?;
@@ -64,7 +64,7 @@ fn commit_each(crtc: &Mutex<Crtc>, frames: Receiver<Frame>, flipped: OwnedFd) ->
 }
 
 impl Output {
-    pub fn open(args: &Args, stop: Arc<AtomicBool>) -> Result<Output> {
+    pub fn open(args: &StandInArgs, stop: Arc<AtomicBool>) -> Result<Output> {
         if args.mode == Mode::Nested {
             return Ok(Output::Window(Box::new(Window::open(&args.window, stop)?)));
         }
@@ -130,7 +130,7 @@ impl Output {
             Output::Window(window) => return window.post(None),
         };
         let direct = direct.map(|buffer| buffer.framebuffer(&lock(&display.crtc)));
-        let frame = Frame {
+        let frame = Composed {
             target: display.target.take().context("no frame was begun")?,
             direct: direct.transpose()?,
         };
