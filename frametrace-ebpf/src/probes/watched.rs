@@ -132,6 +132,7 @@ pub fn idler() -> Option<&'static mut WatchedThread> {
 pub fn follow_for_good(task: Address) {
     if let Some(thread) = find(task) {
         thread.followed_until_ns = u64::MAX;
+        thread.stop_napping();
     }
 }
 

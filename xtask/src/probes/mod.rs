@@ -125,11 +125,11 @@ fn cargo(subcommand: &str, architecture: &str, tools: &Tools) -> Command {
 }
 
 /// The source line of each instruction is a megabyte of the agent's memory. The header has where the lines
-/// start, from its own end, and then their length; nothing follows them.
+/// start, from its own end, then their length, and then the same of relocations, of which there are none.
 fn drop_lines(extension: &mut Vec<u8>) -> Option<()> {
     let word = |at: usize| Some(u32::from_le_bytes(*extension.get(at..)?.first_chunk()?) as usize);
     let lines_start = word(4)? + word(16)?;
-    extension.get_mut(20..24)?.fill(0);
+    extension.get_mut(20..32)?.fill(0);
     extension.truncate(lines_start);
     Some(())
 }
