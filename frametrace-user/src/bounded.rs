@@ -1,5 +1,6 @@
-//! The map for whatever the traced system can make without limit.
+//! Keeps in bounds whatever the traced system can make without limit.
 
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::ops::{Deref, DerefMut};
 
@@ -51,6 +52,14 @@ impl<K, V, const MOST: usize> Deref for BoundedMap<K, V, MOST> {
 impl<K, V, const MOST: usize> DerefMut for BoundedMap<K, V, MOST> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.0
+    }
+}
+
+/// A queue keeps the room that a burst once took. This gives most back, once it is three quarters empty.
+pub fn give_back_room<T>(queue: &mut VecDeque<T>) {
+    const LEAST_ROOM: usize = 64;
+    if queue.capacity() > LEAST_ROOM.max(4 * queue.len()) {
+        queue.shrink_to(LEAST_ROOM.max(2 * queue.len()));
     }
 }
 

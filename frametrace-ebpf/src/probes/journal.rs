@@ -98,6 +98,61 @@ fn thread_waking(context: RawTracePointContext) -> u32 {
     0
 }
 
+#[inline(always)]
+fn go_off_cpu(thread: &mut WatchedThread, was_preempted: bool, now_ns: u64) -> u32 {
+    let (Some(log), task) = (log::get(), Typed::current_task()) else {
+        return 0;
+    };
+    let is_throttled = has_quotas() && {
+        let fair_queue = task.follow(offset(Field::TaskFairQueue));
+        fair_queue.load::<u32>(offset(Field::QueueThrottleCount)) != 0
+    };
+    if is_throttled {
+        log.throttled_ns = now_ns + THROTTLING_NS;
+    }
+    let is_followed = thread.is_followed(now_ns);
+    if thread.registers == 0 || !names::is_named(log, thread.tid, is_followed) {
+        thread.registers = task.saved_registers().address();
+        names::name_current(watched::place(thread.task), is_followed);
+    }
+    let state = task.load::<u32>(offset(Field::TaskState)) & !TASK_WAKING;
+    if was_preempted || state == 0 {
+        thread.fall_asleep(0);
+        thread.woken_ns = now_ns;
+        if is_throttled {
+            note_quota(thread);
+        }
+    } else if state & TASK_DEAD != 0 {
+        (thread.task, thread.switched_ns, thread.followed_until_ns) = (0, 0, 0);
+    } else {
+        return fall_asleep(thread, state, now_ns);
+    }
+    0
+}
+
+/// The current thread, `tid`, has woken it, unless an interrupt has.
+#[inline(always)]
+fn meet_waker(thread: &mut WatchedThread, tid: u32, context: Address) {
+    let Some(log) = log::get().filter(|_| !sleeps::is_in_interrupt(context)) else {
+        return;
+    };
+    thread.sleep.waker = tid;
+    let (now_ns, task, mut is_followed) = (thread.woken_ns, current_task(), false);
+    if let Some(waker) = watched::find(task) {
+        thread.borrow_following(waker, now_ns);
+        waker.borrow_following(thread, now_ns);
+        is_followed = waker.is_followed(now_ns);
+        // A chain may lead here.
+        let is_link = waker.is_kernel == 0 || now_ns - thread.switched_ns >= LONG_WAIT_NS;
+        if is_link {
+            waker.stop_napping();
+        }
+    }
+    if !names::is_named(log, tid, is_followed) {
+        names::name_current(watched::place(task), is_followed);
+    }
+}
+
 apart!(
     /// `address` is still the current task. Returns what is left to do.
     fn leave(address: Address, was_preempted: bool, now_ns: u64) -> u32 {
@@ -118,37 +173,6 @@ apart!(
             return go_off_cpu(thread, was_preempted, now_ns);
         }
         watched::note_idler(address);
-        0
-    }
-
-    fn go_off_cpu(thread: &mut WatchedThread, was_preempted: bool, now_ns: u64) -> u32 {
-        let (Some(log), task) = (log::get(), Typed::current_task()) else {
-            return 0;
-        };
-        let is_throttled = has_quotas() && {
-            let fair_queue = task.follow(offset(Field::TaskFairQueue));
-            fair_queue.load::<u32>(offset(Field::QueueThrottleCount)) != 0
-        };
-        if is_throttled {
-            log.throttled_ns = now_ns + THROTTLING_NS;
-        }
-        let is_followed = thread.is_followed(now_ns);
-        if thread.registers == 0 || !names::is_named(log, thread.tid, is_followed) {
-            thread.registers = task.saved_registers().address();
-            names::name_current(watched::place(thread.task), is_followed);
-        }
-        let state = task.load::<u32>(offset(Field::TaskState)) & !TASK_WAKING;
-        if was_preempted || state == 0 {
-            thread.fall_asleep(0);
-            thread.woken_ns = now_ns;
-            if is_throttled {
-                note_quota(thread);
-            }
-        } else if state & TASK_DEAD != 0 {
-            (thread.task, thread.switched_ns, thread.followed_until_ns) = (0, 0, 0);
-        } else {
-            return fall_asleep(thread, state, now_ns);
-        }
         0
     }
 
@@ -234,28 +258,6 @@ apart!(
         match thread.woken_ns - thread.switched_ns >= LONG_WAIT_NS {
             true => end_long_sleep(thread),
             false => 0,
-        }
-    }
-
-    /// The current thread, `tid`, has woken it, unless an interrupt has.
-    fn meet_waker(thread: &mut WatchedThread, tid: u32, context: Address) {
-        let Some(log) = log::get().filter(|_| !sleeps::is_in_interrupt(context)) else {
-            return;
-        };
-        thread.sleep.waker = tid;
-        let (now_ns, task, mut is_followed) = (thread.woken_ns, current_task(), false);
-        if let Some(waker) = watched::find(task) {
-            thread.borrow_following(waker, now_ns);
-            waker.borrow_following(thread, now_ns);
-            is_followed = waker.is_followed(now_ns);
-            // A chain may lead here.
-            let is_link = waker.is_kernel == 0 || now_ns - thread.switched_ns >= LONG_WAIT_NS;
-            if is_link {
-                waker.stop_napping();
-            }
-        }
-        if !names::is_named(log, tid, is_followed) {
-            names::name_current(watched::place(task), is_followed);
         }
     }
 

@@ -19,6 +19,7 @@ use super::facts::records::{
 use super::producer::{Context, Judged, Producer};
 use super::tuning::{LOOKAHEAD_NS, RECURRENCE_LOOKAHEAD_NS, STATIC_SURFACE_NS};
 use super::{Options, blame};
+use crate::bounded::give_back_room;
 use crate::event::{Event, Kind};
 use crate::model::{Finding, Frame, FrameKind, Process, Role};
 
@@ -134,6 +135,7 @@ impl Judge {
         {
             self.judge(&flip, journals, sink);
         }
+        give_back_room(&mut self.waiting);
         let oldest_ns = self
             .waiting
             .front()
@@ -166,7 +168,6 @@ impl Judge {
             self.surfaces.retain(|_, surface| {
                 !surface.stream.is_drained() || surface.stream.newest_present_ns() > forget_ns
             });
-            self.waiting.shrink_to(2 * self.waiting.len());
             self.next_sweep_ns = settled_ns + FORGET_NS / 10;
         }
     }

@@ -89,7 +89,7 @@ pub fn measure(frametrace: &Path) -> Result<Vec<Row>> {
             "Desktop beside 10,000 switches a second, against trace-cmd",
             [beside_crowd("agent")?, beside_crowd("trace-cmd")?],
             "M instructions a second",
-            Held(0.35, 0.76),
+            Held(0.35, 0.73),
         ),
         Row {
             detail: format!(

@@ -200,13 +200,14 @@ pub fn measure(frametrace: &Path, recording: &Path) -> Result<Vec<Row>> {
             "Replay, by callgrind",
             counted / COUNTED_EVENTS as f64,
             "instructions an event",
-            Reported,
+            AtMost(3000.0),
         ),
         row(
             "Replay of a recording",
             millions / long.cpu_seconds,
             "M events a second",
-            AtLeast(3.0),
+            // The count above guards it, since a shared host's speed varies twofold.
+            Reported,
             format!("{millions} M events"),
         ),
         row(

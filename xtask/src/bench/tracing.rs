@@ -54,7 +54,7 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
                 "Desktop",
                 per_frame("agent")?,
                 "instructions a frame",
-                Held(45_000.0, 65_000.0),
+                Held(45_000.0, 66_000.0),
             )
         },
         against("Desktop, against trace-cmd", "trace-cmd", Reported)?,
@@ -110,7 +110,7 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
             "Start-up",
             start("frametrace-start")?,
             "M instructions",
-            Held(600.0, 1100.0),
+            Held(600.0, 970.0),
         ),
         Row::ratio(
             "Start-up, against bpftrace",

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::machine::Machine;
 use super::records::signed_ns;
+use crate::bounded::give_back_room;
 use crate::engine::tuning::SAME_FLIP_NS;
 use crate::event::{self, Event, Kind, StackSample};
 use crate::ledger::journal::Journal;
@@ -110,6 +111,7 @@ impl Journals {
             .is_some_and(|oldest| oldest.until_ns < time_ns)
         {
             self.forget_oldest();
+            give_back_room(&mut self.journals);
         }
     }
 
@@ -129,6 +131,8 @@ impl Journals {
             };
             self.samples.retain(|it| stays(it.tid, it.sampled_ns));
             (self.machine.samples).retain(|it| stays(it.tid, it.sampled_ns));
+            give_back_room(&mut self.samples);
+            give_back_room(&mut self.machine.samples);
         }
     }
 

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
-use crate::bounded::BoundedMap;
+use crate::bounded::{BoundedMap, give_back_room};
 use crate::event::{self, Event, Kind, Task};
 use crate::ledger::SLOWEST_CADENCE_NS;
 
@@ -50,6 +50,7 @@ impl Poster {
 impl WantedStacks {
     /// Takes the stacks out of `events[first..]`, and appends those that are wanted by now.
     pub fn sift(&mut self, now_ns: u64, events: &mut Vec<Event>, first: usize) {
+        give_back_room(&mut self.held);
         let is_stack = |event: &mut Event| {
             match event.kind {
                 Some(Kind::Stack(_) | Kind::KernelSample(_)) => return true,

@@ -48,6 +48,9 @@ const BUSY_NS: u64 = 500_000_000;
 const STALE_NS: u64 = 5_000_000_000;
 /// A resolver with nothing to do for this long ends, and so gives back its memory.
 const MAX_IDLE_NS: u64 = 20_000_000_000;
+/// One that has served this many processes holds the binaries of many that have gone, and so ends sooner.
+const MANY_PROCESSES: usize = 64;
+const LADEN_IDLE_NS: u64 = 2_000_000_000;
 /// A process whose stacks have twice in a row been the end of a resolver gets none for this long.
 const SHUNNED_NS: u64 = 30_000_000_000;
 const MAX_SHUNNED: usize = 64;
@@ -109,6 +112,8 @@ struct ResolverProcess {
     progress_ns: (u64, u64),
     /// When it is next looked at.
     deadline_ns: u64,
+    /// The processes whose stacks it has named.
+    served: BoundedMap<u32, (), MANY_PROCESSES>,
 }
 
 struct Keeper {
@@ -261,7 +266,11 @@ impl Keeper {
                 if resolver.share == CpuShare::Small && resolver.has_mostly_waited(now_ns) {
                     self.busy_until_ns = now_ns + BUSY_NS;
                 }
-                (resolver.task, resolver.deadline_ns) = (None, now_ns + MAX_IDLE_NS);
+                if let Some((sample, _)) = resolver.task.take() {
+                    resolver.served.insert(sample.head.pid, ());
+                }
+                let is_laden = resolver.served.len() == MANY_PROCESSES;
+                resolver.deadline_ns = now_ns + if is_laden { LADEN_IDLE_NS } else { MAX_IDLE_NS };
                 self.suspect = None;
                 return;
             }
@@ -341,6 +350,7 @@ impl ResolverProcess {
             begun_ns: (0, 0),
             progress_ns: (0, 0),
             deadline_ns: 0,
+            served: BoundedMap::default(),
         })
     }
 
