@@ -30,6 +30,14 @@ profile() {
 
 start_sway
 sleep 5
+perf record -q -a -g -F 1000 -o /tmp/start.data -- meter start tracing -- frametrace capture >/dev/null
+echo 'Start-up, in millions of instructions'
+perf report -i /tmp/start.data --children -g none --sort sym 2>/dev/null | awk '
+    /Event count/ { total = $NF }
+    $4 ~ /^(bpf_prog_load|do_check_common|perf_kprobe_init|bpf_tracing_prog_attach)$/ {
+        printf "%-24s %6d\n", $4, $1 * total / 1e8
+    }'
+
 sysctl -q kernel.bpf_stats_enabled=1
 frametrace agent 2>agent.log &
 agent=$!

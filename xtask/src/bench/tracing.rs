@@ -85,10 +85,11 @@ pub fn measure(frametrace: &Path) -> Result<(Vec<Row>, PathBuf)> {
             "MB",
             Reported,
         ),
-        memory(
+        Row::plain(
             "The same, 40 s later, with a hitch every 5 s",
-            with_resolver("windows")?,
-            32.0,
+            with_resolver("windows")? / 1e6,
+            "MB",
+            Held(32.0, 33.0),
         ),
         Row::plain(
             "`why --since 1h`, after that minute",
