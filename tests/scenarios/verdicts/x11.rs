@@ -86,6 +86,8 @@ fn under_xwayland_an_app_and_the_server_each_answer_for_their_own_stalls() {
         stop.victims = vec![beside.pid];
         expectation.real.push(stop);
     }
+    // The kernel's worker shares the one CPU with frametrace, and a flip that it is late for is truly late.
+    let expectation = expectation.allowing_lateness_of(&[&beside]);
     let scenario = "Weston: an X11 app is late, or Xwayland is stopped";
     expectation.score(scenario, &recording).assert_exact(16);
 }
