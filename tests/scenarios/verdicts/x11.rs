@@ -80,14 +80,14 @@ fn recording(name: &str) -> Recording {
 fn under_xwayland_an_app_and_the_server_each_answer_for_their_own_stalls() {
     let recording = recording("xwayland");
     let [game, beside] = ["game", "beside"].map(|name| recording.truth(name));
-    let mut expectation = Expectation::faults(&[&game]).give_or_take(PERIOD_NS);
+    // The kernel's worker shares the one CPU with frametrace, and a flip that it is late for is truly late.
+    let faults = Expectation::faults(&[&game]).allowing_lateness_of(&[&beside]);
+    let mut expectation = faults.give_or_take(PERIOD_NS);
     let stops = recording.run.json("stops.json").unwrap();
     for mut stop in Expectation::stalls(&stops, &[]).real {
         stop.victims = vec![beside.pid];
         expectation.real.push(stop);
     }
-    // The kernel's worker shares the one CPU with frametrace, and a flip that it is late for is truly late.
-    let expectation = expectation.allowing_lateness_of(&[&beside]);
     let scenario = "Weston: an X11 app is late, or Xwayland is stopped";
     expectation.score(scenario, &recording).assert_exact(16);
 }
