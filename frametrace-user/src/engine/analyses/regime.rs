@@ -45,7 +45,8 @@ pub struct Meter {
     last: Option<Posted>,
     was_janky: bool,
     window: RegimeWindow,
-    earlier_interval_ns: Option<i64>,
+    /// Of the last two windows, latest first.
+    earlier_intervals_ns: [Option<i64>; 2],
 }
 
 impl Meter {
@@ -67,7 +68,7 @@ impl Meter {
         });
         let was_janky = std::mem::replace(&mut self.was_janky, frame.is_janky());
         let Some(last) = last.filter(|_| frame.interval_ns.is_some()) else {
-            (self.window, self.earlier_interval_ns) = (RegimeWindow::default(), None);
+            (self.window, self.earlier_intervals_ns) = (RegimeWindow::default(), [None; 2]);
             return None;
         };
         // A lone late frame has a cause of its own, and says nothing of the others.
@@ -79,7 +80,8 @@ impl Meter {
             return None;
         }
         let window = std::mem::take(&mut self.window);
-        let earlier_ns = self.earlier_interval_ns.replace(window.interval_ns());
+        let earlier_ns = self.earlier_intervals_ns;
+        self.earlier_intervals_ns = [Some(window.interval_ns()), earlier_ns[0]];
         Some(Regime {
             process: frame.process.clone()?,
             display: frame.display.clone(),
@@ -140,7 +142,11 @@ impl RegimeWindow {
         }
     }
 
-    fn bottleneck(&self, period_ns: Option<i64>, earlier_ns: Option<i64>) -> Option<Bottleneck> {
+    fn bottleneck(
+        &self,
+        period_ns: Option<i64>,
+        earlier_ns: [Option<i64>; 2],
+    ) -> Option<Bottleneck> {
         if self.is_most(self.at_full_rate) {
             return Some(Bottleneck::Vsync);
         }
@@ -160,7 +166,12 @@ impl RegimeWindow {
             return Some(Bottleneck::Cpu);
         }
         let asleep_ns = self.span_ns - self.callback_wait_ns - busy_ns?;
-        let wander_ns = (self.interval_ns() - earlier_ns?).abs();
+        // Random waits match one earlier window by chance too often.
+        let wanders_ns = earlier_ns
+            .into_iter()
+            .flatten()
+            .map(|ns| (self.interval_ns() - ns).abs());
+        let wander_ns = wanders_ns.max()?;
         let is_capped = asleep_ns * 100 >= self.span_ns * CAP_SLEEP_PERCENT
             && wander_ns * 1000 <= self.interval_ns() * CAP_WANDER_PER_MILLE;
         is_capped.then_some(Bottleneck::Cap)
