@@ -2,6 +2,7 @@
 
 const assert = require("node:assert/strict");
 const {
+  addressed,
   chart,
   clickAt,
   drawn,
@@ -94,11 +95,9 @@ onPage("a hang is chosen from its link and from its shade, and outlives a reload
   await page.keyboard.press("0");
   await clickAt(page, chart(page, "MiniBrowser (253)"), longestFirst[0].start + 2);
   assertStartOf(await chosenStart(page), longestFirst[0]);
-  await page.waitForFunction(() => location.hash.includes("from=0&"));
-  await eventually(async () => {
-    await page.reload();
-    assertStartOf(await chosenStart(page), longestFirst[0]);
-  });
+  await addressed(page);
+  await page.reload();
+  assertStartOf(await chosenStart(page), longestFirst[0]);
 });
 
 onPage("an app that shows no frame at all still has its hang and its stack", "frozen.html", async (page) => {

@@ -1,21 +1,21 @@
 // Links, filters and times.
 
 const assert = require("node:assert/strict");
-const { assertChosen, chart, clickAt, eventually, goTo, isSeen, onPage, range, truth } = require("./reader.cjs");
+const {
+  addressed,
+  assertChosen,
+  chart,
+  clickAt,
+  eventually,
+  goTo,
+  isSeen,
+  onPage,
+  range,
+  truth,
+} = require("./reader.cjs");
 
 /** @type {(page: import("playwright-core").Page) => Promise<string[]>} */
 const sight = (page) => Promise.all(["#range", "#detail", "#frame", "#count"].map((part) => page.innerText(part)));
-
-/**
- * Waits for the address to hold the view.
- * @param {import("playwright-core").Page} page
- * @returns {Promise<unknown>}
- */
-const addressed = (page) =>
-  page.waitForFunction(() => {
-    const from = Number(new URLSearchParams(location.hash.slice(1)).get("from"));
-    return document.getElementById("range").innerText.startsWith(from.toFixed(3));
-  });
 
 onPage("a reload or a link returns to the hitch, the frame, the zoom and the filter", "long.html", async (page) => {
   await page.selectOption("#display", "card0/DP-2");

@@ -99,6 +99,14 @@ async function eventually(check) {
   }
 }
 
+/**
+ * Waits until the address has caught up. The page puts a write off by a timer of under a second, and timers fire in
+ * order however slow the machine is. What the address holds proves nothing: a later change may still be due.
+ * @param {Page} page
+ * @returns {Promise<void>}
+ */
+const addressed = (page) => page.evaluate(() => new Promise((done) => setTimeout(done, 1000)));
+
 /** @type {(page: Page, title: string) => Locator} */
 const chart = (page, title) => page.locator(`.track canvas[aria-label^="${title}:"]`);
 
@@ -146,6 +154,7 @@ const isSeen = (locator) =>
   });
 
 module.exports = {
+  addressed,
   assertChosen,
   chart,
   clickAt,
