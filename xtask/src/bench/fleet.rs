@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Bound::AtMost;
 use super::Row;
-use super::replay::{self, Cost};
+use super::replay::{self, MOST_GROWTH};
 use crate::host;
 
 const MOST_FILES: usize = 10_000;
@@ -20,11 +20,8 @@ const RECORDINGS: [&str; 4] = [
     "tests/corpus/current/hangs-frozen-compositor-6.12/stop.ftr",
 ];
 
-/// Fails unless every file was ranked.
-fn rank(frametrace: &Path, files: usize) -> Result<Cost> {
-    let scratch = tempfile::tempdir_in(host::target_dir())?;
-    let folder = scratch.path().join("fleet");
-    fs::create_dir(&folder)?;
+fn make_fleet(folder: &Path, files: usize) -> Result<()> {
+    fs::create_dir(folder)?;
     let path = |index: usize| folder.join(format!("{index}.ftr"));
     for index in 0..files {
         match RECORDINGS.get(index) {
@@ -32,7 +29,11 @@ fn rank(frametrace: &Path, files: usize) -> Result<Cost> {
             None => fs::hard_link(path(index % RECORDINGS.len()), path(index))?,
         }
     }
-    let cost = replay::report(frametrace, &folder, "json")?;
+    Ok(())
+}
+
+/// In the report that was left beside the folder.
+fn ensure_all_ranked(folder: &Path, files: usize) -> Result<()> {
     let report: Value = serde_json::from_slice(&fs::read(folder.with_extension("json"))?)?;
     let mut causes = report["root_causes"].as_array().into_iter().flatten();
     let sleep = causes.find(|cause| cause["function"] == "injected_sleep");
@@ -40,14 +41,18 @@ fn rank(frametrace: &Path, files: usize) -> Result<Cost> {
         report["files"] == files && sleep.is_some_and(|it| it["files"] == files / RECORDINGS.len()),
         "not all of the {files} recordings were ranked"
     );
-    Ok(cost)
+    Ok(())
 }
 
 fn compare(frametrace: &Path, most_files: usize) -> Result<[Row; 2]> {
-    let costs = [
-        rank(frametrace, most_files)?,
-        rank(frametrace, most_files / 10)?,
-    ];
+    let scratch = tempfile::tempdir_in(host::target_dir())?;
+    let (few, many) = (scratch.path().join("few"), scratch.path().join("many"));
+    make_fleet(&few, most_files / 10)?;
+    make_fleet(&many, most_files)?;
+    let (of_few, of_many) = replay::at_both_lengths(frametrace, [&few, &many], "json")?;
+    ensure_all_ranked(&few, most_files / 10)?;
+    ensure_all_ranked(&many, most_files)?;
+    let costs = [of_many, of_few];
     let seconds = costs.each_ref().map(|cost| cost.cpu_seconds);
     let megabytes = costs.each_ref().map(|cost| cost.peak_megabytes);
     Ok([
@@ -55,7 +60,7 @@ fn compare(frametrace: &Path, most_files: usize) -> Result<[Row; 2]> {
             "Time to rank 10,000 recordings, against 1,000",
             seconds,
             "s",
-            AtMost(11.0),
+            AtMost(MOST_GROWTH),
         ),
         Row::ratio("Memory to rank them", megabytes, "MB", AtMost(1.1)),
     ])

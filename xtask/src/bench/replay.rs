@@ -31,7 +31,7 @@ pub(super) struct Cost {
 }
 
 /// The cheapest of a few reports. Each is left beside its input, with the format for its extension.
-pub(super) fn report(frametrace: &Path, path: &Path, format: &str) -> Result<Cost> {
+fn report(frametrace: &Path, path: &Path, format: &str) -> Result<Cost> {
     let costs = (0..TRIES)
         .map(|_| report_once(frametrace, path, format))
         .collect::<Result<Vec<_>>>()?;

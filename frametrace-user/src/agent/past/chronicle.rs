@@ -214,8 +214,7 @@ impl Chronicle {
 
     /// The pool itself may still hold stacks for a retrospect that is being read.
     fn needed_bytes(&self) -> usize {
-        let incidents = self.incidents.iter().map(Arc::as_ref);
-        StackPool::bytes_of(incidents.clone()) + incidents.map(|it| it.memory_bytes).sum::<usize>()
+        bytes_with_stacks(self.incidents.iter().map(Arc::as_ref))
     }
 
     fn fold(&mut self) {
@@ -255,10 +254,8 @@ impl Chronicle {
         for incident in &self.incidents {
             by_user.entry(uid_of(incident)).or_default().push(incident);
         }
-        let largest = by_user.into_iter().max_by_key(|(_, own)| {
-            let own = own.iter().copied();
-            StackPool::bytes_of(own.clone()) + own.map(|it| it.memory_bytes).sum::<usize>()
-        });
+        let users = by_user.into_iter();
+        let largest = users.max_by_key(|(_, own)| bytes_with_stacks(own.iter().copied()));
         let Some((uid, mut left)) = largest.map(|(uid, own)| (uid, own.len().div_ceil(8))) else {
             return;
         };
@@ -275,6 +272,10 @@ impl Chronicle {
 
 pub fn nanoseconds(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+fn bytes_with_stacks<'a>(incidents: impl Iterator<Item = &'a Incident> + Clone) -> usize {
+    StackPool::bytes_of(incidents.clone()) + incidents.map(|it| it.memory_bytes).sum::<usize>()
 }
 
 #[cfg(test)]
