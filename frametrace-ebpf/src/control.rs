@@ -47,6 +47,6 @@ pub struct Control {
     pub last_lost_ns: AtomicU64,
     /// When a frame last waited for work that is no job of the GPU scheduler's.
     pub lone_fence_ns: AtomicU64,
-    /// 0 while interrupt handlers are timed. Otherwise, a longer time between two ticks may hide one.
-    pub untimed_silence_ns: AtomicU64,
+    /// 0 while interrupt handlers are timed. Otherwise the period of [the ticks](crate::ticks) that watch for them.
+    pub watching_tick_ns: AtomicU64,
 }

@@ -15,6 +15,7 @@ pub mod scripts;
 pub mod speed;
 pub mod stacks;
 pub mod sync;
+pub mod ticks;
 pub mod verifier;
 pub mod wayland;
 pub mod x11;

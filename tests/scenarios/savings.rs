@@ -24,34 +24,64 @@ wait $!
 stop_capture
 
 GAME='job-ms=0.05 passes=80 frames=240'
-links() { bpftool link | grep -c "$1" >>links.txt || true; }
+links() { bpftool link | grep -c $2 >>$1-links.txt || true; }
 start_capture flood
 flipper --truth game.json $GAME contention=3 frames=240 job=3 frames=240 spin=3 frames=60 &
 sleep 3
-links irq_handler_exit
-links dma_fence_init
-sleep 2
-links irq_handler_exit
+links capture irq_handler_exit
+links capture dma_fence_init
 wait $!
 stop_capture
 
+# under_agent NAME COMMAND...
+under_agent() {
+    frametrace agent --recordings /tmp/$1 2>$1.log &
+    local agent=$!
+    wait_until grep -qs serving $1.log
+    "${@:2}"
+    sleep 2
+    curl -fs 127.0.0.1:9470/report >$1-report.json
+    kill $agent
+    wait $agent
+}
+
+spin() {
+    flipper --truth spin.json $GAME spin=3 frames=60 &
+    sleep 3
+    links agent irq_handler_exit
+    sleep 1.5
+    links agent irq_handler_exit
+    wait $!
+}
+
+# twice FAULT MILLISECONDS
+twice() {
+    flipper --truth $1.json sums=1000000 $GAME until=/tmp/$1-over &
+    sleep 1
+    for _ in 1 2; do
+        sleep 3
+        echo $2 >/sys/module/labfaults/parameters/$1
+    done
+    sleep 1
+    touch /tmp/$1-over
+    wait $!
+}
+
 insmod /lab/labfaults.ko
-start_capture interrupts
-flipper --truth interrupted.json $GAME until=/tmp/over &
-for _ in 1 2; do
-    sleep 4
-    echo 50 >/sys/module/labfaults/parameters/hard_interrupt
-done
-sleep 1
-touch /tmp/over
-wait $!
-stop_capture
+under_agent spin spin
+under_agent hard_interrupt twice hard_interrupt 50
+under_agent interrupt_storm twice interrupt_storm 100
 "#;
 
 fn recording(name: &str) -> Recording {
     let guest = Guest::new("savings", KERNEL).gpu();
     let guest = guest.file("labfaults.ko", lab::fault_module(KERNEL).unwrap());
     Recording::new(shared_run(&guest, SCRIPT), KERNEL, name)
+}
+
+/// What the agent made of a run.
+fn agents_report(recording: &Recording, name: &str) -> Report {
+    recording.run.json(&format!("{name}-report.json")).unwrap()
 }
 
 fn roots(report: &Report) -> Vec<(RootKind, Option<u32>)> {
@@ -96,9 +126,9 @@ fn a_thread_that_only_napped_is_still_found_at_the_root() {
 }
 
 #[test]
-fn the_first_late_frame_of_a_flood_gets_its_culprit_and_brings_hooks_back() {
+fn each_late_frame_of_a_flood_gets_its_culprit() {
     let recording = recording("flood");
-    assert_eq!(recording.run.text("links.txt").unwrap(), "0\n0\n1\n");
+    assert_eq!(recording.run.text("capture-links.txt").unwrap(), "1\n0\n");
     let (truth, report) = (recording.truth("game"), recording.report(&[]));
     Expectation::faults(&[&truth])
         .compare(&report.hitches)
@@ -112,14 +142,26 @@ fn the_first_late_frame_of_a_flood_gets_its_culprit_and_brings_hooks_back() {
 }
 
 #[test]
-fn a_handler_that_went_untimed_is_of_unknown_cause_and_the_next_is_named() {
-    let recording = recording("interrupts");
-    let late = recording.truth("interrupted").late_frames();
-    assert_eq!(late.chunk_by(|a, b| a.index + 1 == b.index).count(), 2);
-    // Each holds a flip back, after which the app is late for the next.
-    let mut report = recording.report(&[]);
-    report.hitches.retain(|it| it.cause == Cause::Display);
-    let roots = roots(&report);
-    assert_eq!(roots[0], (RootKind::Unknown, None));
-    assert_eq!((roots[1].0, roots.len()), (RootKind::Interrupt, 2));
+fn the_agents_first_late_frame_gets_its_root_and_brings_the_hooks_on_interrupts_back() {
+    let recording = recording("flood");
+    assert_eq!(recording.run.text("agent-links.txt").unwrap(), "0\n1\n");
+    let (truth, report) = (recording.truth("spin"), agents_report(&recording, "spin"));
+    Expectation::faults(&[&truth])
+        .compare(&report.hitches)
+        .assert_exact(1);
+    assert_eq!(roots(&report), [(RootKind::Cpu, Some(truth.pid))]);
+}
+
+#[test]
+fn handlers_that_went_untimed_are_of_unknown_cause_and_the_next_are_named() {
+    let recording = recording("flood");
+    for fault in ["hard_interrupt", "interrupt_storm"] {
+        let late = recording.truth(fault).late_frames();
+        let bursts = late.chunk_by(|one, next| next.index - one.index < 60);
+        assert_eq!(bursts.count(), 2, "{fault}");
+        let roots = roots(&agents_report(&recording, fault));
+        let mut kinds = Vec::from_iter(roots.into_iter().map(|(kind, _)| kind));
+        kinds.dedup();
+        assert_eq!(kinds, [RootKind::Unknown, RootKind::Interrupt], "{fault}");
+    }
 }

@@ -27,6 +27,7 @@ Settings, which last until changed:
   hold=N            Show each frame for N refreshes
   rate=FPS          Draw on a timer; 0 follows the display again
   work=MS[-MS]      Spin for this long in each frame
+  sums=N            Add N numbers in each frame, which takes longer where the CPU is disturbed
   nap=MS[-MS]       Sleep for this long in each frame
   flock=FILE        Lock and unlock this file in each frame
   fence-ms=MS[-MS]  Give each frame a vgem fence of its own that takes this long
@@ -103,6 +104,7 @@ pub enum Step {
     Hold(u32),
     Rate { fps: f64 },
     Work(Span),
+    Sums(u64),
     Nap(Span),
     Flock(PathBuf),
     Fence(Span),
@@ -127,6 +129,7 @@ fn parse_word(word: &str, random: &mut fastrand::Rng, steps: &mut Vec<Step>) -> 
         "section" => Step::Section(value.into()),
         "hold" => Step::Hold(value.parse()?),
         "work" => Step::Work(span(value)?),
+        "sums" => Step::Sums(value.parse()?),
         "nap" => Step::Nap(span(value)?),
         "flock" => Step::Flock(value.into()),
         "fence-ms" => Step::Fence(span(value)?),

@@ -1,5 +1,6 @@
 //! Plays a plan on a screen, and writes down the truth.
 
+use std::hint::black_box;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -97,6 +98,7 @@ struct Settings {
     extra_hold: u32,
     timer: Option<Timer>,
     work: Option<Span>,
+    sums: u64,
     nap: Option<Span>,
     flock: Option<std::fs::File>,
     fence: Option<Span>,
@@ -171,6 +173,7 @@ impl<S: Screen> Player<S> {
                 });
             }
             Step::Work(span) => self.settings.work = unless_zero(span),
+            Step::Sums(sums) => self.settings.sums = *sums,
             Step::Nap(span) => self.settings.nap = unless_zero(span),
             Step::Flock(path) => self.settings.flock = Some(std::fs::File::open(path)?),
             Step::Fence(span) => self.settings.fence = unless_zero(span),
@@ -240,6 +243,7 @@ impl<S: Screen> Player<S> {
         if let Some(nap_ns) = draw_ns(&self.settings.nap) {
             sleep_until(now_ns() + nap_ns);
         }
+        black_box((0..self.settings.sums).map(black_box).sum::<u64>());
         if let Some(file) = &self.settings.flock {
             file.lock().and_then(|()| file.unlock())?;
         }

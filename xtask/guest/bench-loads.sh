@@ -77,6 +77,9 @@ sleep 2
 figure game-lost metric lost_events_total
 figure game-frames metric process_rendered_frames_total
 work agent
+# A late frame brings the hooks on interrupts back for a minute.
+client --name game --free-running rate=240 job-ms=0.05 passes=42 frames=960 spin=3 frames=10
+play agent-after-hitch
 
 # Long enough for the screen to count as still.
 sleep 36

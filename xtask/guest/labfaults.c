@@ -66,6 +66,17 @@ static const struct kernel_param_ops interrupt_ops = { .set = interrupt };
 module_param_cb(soft_interrupt, &interrupt_ops, &soft_interrupt, 0200);
 module_param_cb(hard_interrupt, &interrupt_ops, &hard_interrupt, 0200);
 
+static struct hrtimer storm;
+static ktime_t storm_end;
+
+/* Too brief to keep a tick waiting for long. The guest's timer is an interrupt like any device's. */
+static enum hrtimer_restart spin_briefly(struct hrtimer *timer)
+{
+	udelay(30);
+	hrtimer_forward_now(timer, 40 * NSEC_PER_USEC);
+	return ktime_before(ktime_get(), storm_end) ? HRTIMER_RESTART : HRTIMER_NORESTART;
+}
+
 /* The card that is the writer's standard input, and so stays open. */
 static struct drm_device *writers_card(void)
 {
@@ -87,6 +98,14 @@ static int begin(const char *text, const struct kernel_param *parameter)
 
 static const struct kernel_param_ops fault_ops = { .set = begin };
 #define FAULT(name) module_param_cb(name, &fault_ops, name, 0200)
+
+static int interrupt_storm(void)
+{
+	storm_end = ktime_add_ms(ktime_get(), length_ms);
+	hrtimer_start(&storm, 0, HRTIMER_MODE_REL_PINNED_HARD);
+	return 0;
+}
+FAULT(interrupt_storm);
 
 static int lock_display(void)
 {
@@ -280,16 +299,23 @@ static struct miscdevice sensor = {
 	.fops = &sensor_ops,
 };
 
+static void __init prepare_timer(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *))
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+	hrtimer_setup(timer, function, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
+#else
+	hrtimer_init(timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
+	timer->function = function;
+#endif
+}
+
 static int __init prepare_machine_faults(void)
 {
 	cycle_counts = per_cpu_variable("cpu_samples");
 	run_queues = per_cpu_variable("runqueues");
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
-	hrtimer_setup(&absence, take_cpu, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
-#else
-	hrtimer_init(&absence, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
-	absence.function = take_cpu;
-#endif
+	prepare_timer(&absence, take_cpu);
+	prepare_timer(&storm, spin_briefly);
 	injector = kthread_create(keep_idle, NULL, "idle_inject/0");
 	if (IS_ERR(injector))
 		return PTR_ERR(injector);

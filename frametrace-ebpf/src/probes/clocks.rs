@@ -1,4 +1,4 @@
-//! What the kernel's tick has measured of the current CPU: its speed, and the time stolen from it.
+//! What the kernel's tick has measured of the current CPU: its speed, its interrupts and the time stolen from it.
 
 use aya_ebpf::Global;
 use frametrace_ebpf::layout::Field;
@@ -8,6 +8,9 @@ use crate::kernel::{Typed, has_field, offset, read_at};
 /// From a CPU's run queue to where its speed is kept, in bytes; 0 if it is not.
 #[unsafe(no_mangle)]
 static SPEED_DISTANCE: Global<i64> = Global::new(0);
+/// The same to its count of interrupts.
+#[unsafe(no_mangle)]
+static INTERRUPTS_DISTANCE: Global<i64> = Global::new(0);
 
 #[inline(always)]
 pub fn run_queue() -> Typed {
@@ -29,6 +32,15 @@ pub fn speed() -> u32 {
         (actual_cycles * 1024 / (base_cycles | 1)) as u32
     } else {
         read_at(place)
+    }
+}
+
+/// Since boot, wrapping. Userspace lets the hooks on them rest only where this can be read.
+#[inline(always)]
+pub fn interrupts() -> u32 {
+    match INTERRUPTS_DISTANCE.load() {
+        0 => 0,
+        distance => read_at(run_queue().address().wrapping_add_signed(distance)),
     }
 }
 

@@ -11,6 +11,7 @@ use frametrace_ebpf::apart;
 use frametrace_ebpf::control::{check, feature};
 use frametrace_ebpf::journal::{LONG_RUN_NS, LONG_WAIT_NS};
 use frametrace_ebpf::layout::Field;
+use frametrace_ebpf::ticks::{self, Beat};
 
 use crate::kernel::{
     Address, argument, current_ids, has_feature, now_ns, offset, read, read_at, value,
@@ -26,6 +27,7 @@ const SILENCE_IN_KERNEL: u32 = 4;
 const SILENCE_IN_USER_CODE: u32 = 5;
 const STEAL: u32 = 6;
 const UNTOLD_SILENCE: u32 = 7;
+const UNTIMED_HANDLERS: u32 = 8;
 
 const SILENCE_NS: u64 = LONGEST_TICK_NS * 3 / 2;
 /// `LCB_F_MUTEX` or, on a real-time kernel, `LCB_F_RT`; and the flags in the low bits of a mutex's owner.
@@ -41,6 +43,8 @@ struct CpuInterrupts {
     /// The time in handlers that has not been logged, and since when it has been added up.
     handling_ns: u64,
     handling_since_ns: u64,
+    /// The kernel's count, as of the last tick at which handlers were not timed.
+    counted: u32,
 }
 
 #[repr(C)]
@@ -107,23 +111,27 @@ apart!(
         if taken_ns >= LONG_WAIT_NS && since_ns != 0 {
             log::hindrance(STEAL, since_ns, taken_ns, 0);
         }
-        let (untimed_ns, has_ticked) = (ring::untimed_silence_ns(), since_ns != 0);
-        let least_ns = if untimed_ns == 0 {
-            SILENCE_NS
-        } else {
-            untimed_ns
-        };
-        let mut kind = 0;
-        if now_ns - since_ns >= least_ns && has_ticked && has_feature(feature::STEADY_TICKS) {
-            kind = if untimed_ns != 0 || has_feature(feature::UNSEEN_STEAL) {
-                UNTOLD_SILENCE
-            } else if is_in_user_code {
-                SILENCE_IN_USER_CODE
-            } else {
-                SILENCE_IN_KERNEL
-            };
+        let (period_ns, mut beat) = (ring::watching_tick_ns(), Beat::Steady);
+        if period_ns != 0 {
+            let count = clocks::interrupts();
+            let interrupts = count.wrapping_sub(core::mem::replace(&mut cpu.counted, count));
+            beat = ticks::beat(period_ns, now_ns - since_ns, interrupts);
         }
-        watched::meet_at_tick(kind, least_ns, since_ns, now_ns);
+        if beat == Beat::Disturbed {
+            log::hindrance(UNTIMED_HANDLERS, now_ns, now_ns - since_ns, 0);
+        }
+        let (kind, least_ns) = if beat == Beat::Missed {
+            (UNTOLD_SILENCE, ticks::longest_interval_ns(period_ns))
+        } else if has_feature(feature::UNSEEN_STEAL) {
+            (UNTOLD_SILENCE, SILENCE_NS)
+        } else if is_in_user_code {
+            (SILENCE_IN_USER_CODE, SILENCE_NS)
+        } else {
+            (SILENCE_IN_KERNEL, SILENCE_NS)
+        };
+        let is_silence =
+            now_ns - since_ns >= least_ns && since_ns != 0 && has_feature(feature::STEADY_TICKS);
+        watched::meet_at_tick(kind * u32::from(is_silence), least_ns, since_ns, now_ns);
     }
 );
 

@@ -78,12 +78,12 @@ pub fn note_lone_fence(now_ns: u64) {
     }
 }
 
-/// See [`Control::untimed_silence_ns`].
+/// See [`Control::watching_tick_ns`].
 #[inline(always)]
-pub fn untimed_silence_ns() -> u64 {
+pub fn watching_tick_ns() -> u64 {
     CONTROL
         .get(0)
-        .map_or(0, |control| load(&control.untimed_silence_ns))
+        .map_or(0, |control| load(&control.watching_tick_ns))
 }
 
 /// At a tick. While anything is overdue, the reader saves the journal's lines before they are overwritten.

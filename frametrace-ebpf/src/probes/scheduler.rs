@@ -151,13 +151,13 @@ apart!(
         if !has_field(Field::FenceTimestamp) {
             return false;
         }
-        if GPU_RINGS.find_quickly(fence.scheduler).is_none() {
-            admit_ring(fence.scheduler);
-        }
         let scheduled =
             finished - offset(Field::JobFenceFinished) + offset(Field::JobFenceScheduled);
         let handed_ns = read::<u64>(scheduled, Field::FenceTimestamp).min(now_ns);
-        let ring = GPU_RINGS.find_quickly(fence.scheduler);
+        let ring = GPU_RINGS.find_quickly(fence.scheduler).or_else(|| {
+            admit_ring(fence.scheduler);
+            GPU_RINGS.find_quickly(fence.scheduler)
+        });
         ring.is_some_and(|ring| ring.value.end_job(fence, handed_ns, now_ns, has_failed))
     }
 );

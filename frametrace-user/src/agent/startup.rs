@@ -89,6 +89,7 @@ pub fn run(
 
     rustix::thread::set_no_new_privs(true).context("cannot give up gaining privileges")?;
     if let Source::Live(live) = &mut source {
+        live.leave_on();
         live.start_resolving_stacks();
     }
     let token = token_file.map(TokenFile::read).transpose()?;

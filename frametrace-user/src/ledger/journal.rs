@@ -78,6 +78,8 @@ pub struct Journal {
     pub threads: BTreeMap<u32, Thread>,
     pub runs: Vec<Run>,
     pub hindrances: Vec<Hindrance>,
+    /// See [`event::Journal::untimed_handler_us`].
+    pub untimed_handler_ns: i64,
     pub speeds_are_khz: bool,
     pub small_cpus: BTreeSet<u32>,
     pub lines: usize,
@@ -113,6 +115,7 @@ impl Journal {
             threads: BTreeMap::new(),
             runs: Vec::new(),
             hindrances: Vec::new(),
+            untimed_handler_ns: i64::from(part.untimed_handler_us) * 1000,
             speeds_are_khz: part.speeds_are_khz,
             small_cpus: BTreeSet::new(),
             lines: 0,

@@ -475,6 +475,22 @@ fn journals_full_of_nonsense_cost_no_frame() {
 }
 
 #[test]
+fn a_run_that_untimed_handlers_could_account_for_is_of_unknown_cause() {
+    let kind = |hidden_ms: u32, disturbed_percent| {
+        let mut stall = Stall::new(60).runs(APP);
+        stall.journal.untimed_handler_us = hidden_ms * 1000;
+        let stall = stall.hindered(APP, hindrance::Kind::UntimedHandlers, 0, disturbed_percent);
+        let verdicts = stall.judge();
+        let root = &only_hitch(&verdicts).root_cause;
+        let says_why = (root.shortfall.as_ref()).is_some_and(|it| it.contains("not timed"));
+        assert_eq!(says_why, root.kind == RootKind::Unknown);
+        root.kind
+    };
+    assert_eq!([kind(4, 0), kind(4, 20)], [RootKind::Cpu; 2]);
+    assert_eq!([kind(4, 80), kind(50, 0)], [RootKind::Unknown; 2]);
+}
+
+#[test]
 fn interrupts_are_the_root_where_they_took_most_of_the_time() {
     use hindrance::Kind::{HardInterrupt, SoftInterrupt};
     let spins = |stall: Stall| stall.runs(APP);

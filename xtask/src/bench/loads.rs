@@ -47,8 +47,8 @@ pub fn measure(frametrace: &Path) -> Result<Vec<Row>> {
             "{load} made only {switches} context switches a second"
         );
     }
-    let against = |name, peer, target| {
-        let (own, other) = (figures.extra("agent")?, figures.extra(peer)?);
+    let against = |name, tools: [&str; 2], target| {
+        let (own, other) = (figures.extra(tools[0])?, figures.extra(tools[1])?);
         anyhow::Ok(Row::ratio(
             name,
             [own / 1e6, other / 1e6],
@@ -67,9 +67,22 @@ pub fn measure(frametrace: &Path) -> Result<Vec<Row>> {
     let server = figure("server-untraced-busy")?;
     let server_extra = figure("server-agent-busy")? - server;
     Ok(vec![
-        against("Game, against trace-cmd", "trace-cmd", AtMost(0.25))?,
-        against("Game, against `perf record -g`", "perf", AtMost(0.75))?,
-        against("Game, against bpftrace", "bpftrace", Reported)?,
+        against(
+            "Game, against trace-cmd",
+            ["agent", "trace-cmd"],
+            AtMost(0.25),
+        )?,
+        against(
+            "Game, against `perf record -g`",
+            ["agent", "perf"],
+            AtMost(0.75),
+        )?,
+        against(
+            "The same after a late frame",
+            ["agent-after-hitch", "perf"],
+            AtMost(1.0),
+        )?,
+        against("Game, against bpftrace", ["agent", "bpftrace"], Reported)?,
         Row {
             detail: format!("in {} frames", figure("game-frames")?),
             ..Row::plain(

@@ -1,10 +1,7 @@
-//! What kept a commit that was ready from the screen: an interrupt, its worker's wait for a CPU, or the driver.
+//! What kept a commit that was ready from the screen: its worker's wait for a CPU, or the driver.
 
-use super::links::link;
-use crate::engine::facts::journals::Journals;
 use crate::engine::facts::records::unsigned_ns;
 use crate::engine::path::span::Scanout;
-use crate::engine::path::threads::hindrances;
 use crate::model::{Activity, Explanation, RootCause, RootKind, Topic};
 
 /// `None` where the hardware itself was late, or nothing shows why the kernel's worker was.
@@ -12,10 +9,8 @@ pub fn explain(
     scanout: &Scanout,
     late_ns: i64,
     of_worker: Option<Explanation>,
-    journals: &Journals,
 ) -> Option<Explanation> {
-    let mut explanation =
-        of_interrupt(scanout, late_ns, journals).or_else(|| of_programming(scanout, of_worker));
+    let mut explanation = of_programming(scanout, of_worker);
     if scanout.ends_self_refresh
         && explanation
             .as_ref()
@@ -26,24 +21,6 @@ pub fn explain(
         root.duration_ns = unsigned_ns(late_ns);
     }
     explanation
-}
-
-fn of_interrupt(scanout: &Scanout, late_ns: i64, journals: &Journals) -> Option<Explanation> {
-    let journal = journals.up_to(scanout.committer_tid?, scanout.span.to_ns)?;
-    let handler = hindrances::handler(journal, scanout.span, late_ns)?;
-    let met = journal.actor(handler.during.tid);
-    let link = met.map(|met| link(met, Activity::Running, std::iter::once(handler.span())));
-    Some(Explanation {
-        root: RootCause {
-            kind: RootKind::Interrupt,
-            actor: met.cloned(),
-            irq: Some(handler.source),
-            duration_ns: unsigned_ns(handler.span().duration_ns()),
-            ..RootCause::default()
-        },
-        chain: link.into_iter().collect(),
-        ..Explanation::default()
-    })
 }
 
 fn of_programming(scanout: &Scanout, of_worker: Option<Explanation>) -> Option<Explanation> {

@@ -1,5 +1,6 @@
 //! Who answers for what was judged late, and why: the culprit, the root, the shares and the function.
 
+mod deafness;
 mod display;
 mod functions;
 mod gpu;
@@ -18,8 +19,7 @@ pub use self::root::explain;
 use super::facts::journals::Journals;
 use super::facts::machine::Machine;
 use super::facts::records::{LastFence, key, unsigned_ns};
-use super::path::span::{Owner, Span};
-use super::path::threads::hindrances;
+use super::path::span::Owner;
 use super::verdict::Lateness;
 use crate::event::Gauges;
 use crate::model::{
@@ -74,36 +74,12 @@ pub fn charge(lateness: &Lateness, journals: &Journals) -> (Blame, Option<Explan
         }
         Owner::Display(scanout) => {
             (blame.stage, blame.cause) = (Stage::Display, Cause::Display);
-            explanation = scanout
-                .and_then(|it| display::explain(&it, delay.excess_ns, explanation, journals));
+            explanation =
+                scanout.and_then(|it| display::explain(&it, delay.excess_ns, explanation));
         }
     }
-    // Nothing wakes on time, and no flip completes, while the CPU that has its interrupt takes none.
-    let kind = explanation.as_ref().map(|it| it.root.kind);
-    if matches!(kind, None | Some(RootKind::Unknown | RootKind::Timer)) {
-        explanation = of_absence(lateness, journals).or(explanation);
-    }
-    (blame, explanation)
-}
-
-fn of_absence(lateness: &Lateness, journals: &Journals) -> Option<Explanation> {
-    let (due_ns, late_ns) = (lateness.demand.due_ns, lateness.delay.excess_ns);
-    let span = Span {
-        from_ns: due_ns - late_ns / 2,
-        to_ns: due_ns + late_ns,
-    };
-    let absences = journals
-        .all()
-        .filter_map(|it| Some((it, hindrances::absence_during(it, span, late_ns)?)));
-    let (journal, absence) = absences.last()?;
-    let mut explanation = Explanation::default();
-    processor::blame_absence(
-        journal,
-        absence,
-        &mut explanation.root,
-        &mut explanation.chain,
-    );
-    Some(explanation)
+    let by_deafness = deafness::explain(lateness, explanation.as_ref(), journals);
+    (blame, by_deafness.or(explanation))
 }
 
 /// Adds what has come since an episode was judged: stacks, and the readings of sensors. `stretch_ns` is

@@ -19,6 +19,23 @@ const TELLING_NICE_LEVELS: i32 = 5;
 
 const UNTOLD_SILENCE: &str =
     "its CPU missed ticks, for an interrupt handler, firmware or a hypervisor";
+pub const UNTIMED_HANDLERS: &str =
+    "interrupt handlers may have had its CPU, and were not timed until this late frame";
+
+/// Nothing shows who had a CPU for `duration_ns`, so no thread is named.
+pub fn blame_nobody(
+    reason: &str,
+    duration_ns: i64,
+    root: &mut RootCause,
+    chain: &mut Vec<ChainLink>,
+) {
+    chain.clear();
+    *root = RootCause {
+        shortfall: Some(reason.into()),
+        duration_ns: unsigned_ns(duration_ns),
+        ..RootCause::default()
+    };
+}
 
 /// Makes `absence` the root, and ends the chain at the thread that had turned interrupts off.
 pub fn blame_absence(
@@ -31,15 +48,7 @@ pub fn blame_absence(
         hindrance::Kind::Steal => (RootKind::Clock, Some(Topic::Steal)),
         hindrance::Kind::SilenceInKernel => (RootKind::Kernel, Some(Topic::InterruptsOff)),
         hindrance::Kind::SilenceInUserCode => (RootKind::Firmware, None),
-        _ => {
-            chain.clear();
-            *root = RootCause {
-                shortfall: Some(UNTOLD_SILENCE.into()),
-                duration_ns: unsigned_ns(absence.span().duration_ns()),
-                ..RootCause::default()
-            };
-            return;
-        }
+        _ => return blame_nobody(UNTOLD_SILENCE, absence.span().duration_ns(), root, chain),
     };
     let is_new = chain.last().is_none_or(|last| {
         root.kind == RootKind::Kernel && last.actor.tid != Some(absence.during.tid)

@@ -62,9 +62,11 @@ fn trace(deeds: &Deeds, deed: Deed, growth_ns: i64) -> Option<(RootCause, Vec<Ch
         root.irq = (interrupt.kind == hindrance::Kind::HardInterrupt).then_some(interrupt.source);
     } else if let Some(absence) = hindrances::absence(journal, &own, growth_ns) {
         processor::blame_absence(journal, absence, &mut root, &mut chain);
-        if chain.is_empty() {
-            return Some((root, chain));
-        }
+    } else if matches!(root.kind, RootKind::Cpu | RootKind::Hog)
+        && hindrances::may_be_untimed_handlers(journal, &own, growth_ns)
+    {
+        let reason = processor::UNTIMED_HANDLERS;
+        processor::blame_nobody(reason, growth_ns, &mut root, &mut chain);
     } else if root.kind == RootKind::Cpu {
         processor::blame_slowness(deeds, deed.0, &own, growth_ns, &mut root);
     } else if root.kind == RootKind::Hog {
@@ -84,12 +86,13 @@ fn trace(deeds: &Deeds, deed: Deed, growth_ns: i64) -> Option<(RootCause, Vec<Ch
             .rposition(|it| !it.actor.is_kernel || it.activity != Activity::Waiting);
         chain.truncate(asker.map_or(chain.len(), |place| place + 1));
     }
-    name_by_thread(chain.last()?, &mut root);
     if root.kind == RootKind::Quota {
         root.cgroup = journal.threads.get(&deed.0)?.throttled_by.clone();
     }
-    let last = chain.last()?;
-    (root.actor, root.duration_ns) = (Some(last.actor.clone()), last.duration_ns);
+    if let Some(last) = chain.last() {
+        name_by_thread(last, &mut root);
+        (root.actor, root.duration_ns) = (Some(last.actor.clone()), last.duration_ns);
+    }
     Some((root, chain))
 }
 

@@ -90,8 +90,6 @@ impl<'a> Path<'a> {
             }
             Step::CommitFence => Owner::gpu(&commit.work, committer_role),
             Step::Scanout => Owner::Display(Some(Scanout {
-                span: self.span(step),
-                committer_tid: commit.work.clock.map(|clock| clock.tid),
                 programming: None,
                 started_ns: commit.started_ns,
                 ends_self_refresh: commit.ends_self_refresh,

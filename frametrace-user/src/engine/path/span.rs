@@ -62,8 +62,6 @@ pub enum Owner {
 /// From a commit's being ready until its flip.
 #[derive(Clone, Copy)]
 pub struct Scanout {
-    pub span: Span,
-    pub committer_tid: Option<u32>,
     /// The part that the kernel's worker and the driver took, if that is what cost the vsyncs.
     pub programming: Option<Span>,
     /// When the worker got past the fences.

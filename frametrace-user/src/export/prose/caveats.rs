@@ -182,8 +182,9 @@ pub(super) fn notes(report: &Report, has_gpu_sums: bool) -> Vec<String> {
     if has_gpu_sums {
         let note = "past 2,000 a second, a process's fences and GPU jobs were summed in the \
                     kernel: counts and means are exact, and other times within 6%. Unless \
-                    --exact-fences was given, fences that are no job's were only sampled meanwhile, \
-                    and jobs under 0.25 ms count with the mean of up to 16 in a row";
+                    --exact-fences was given, some figures are a sample: of fences that are no job's, \
+                    and of jobs under 0.25 ms. Those count with the mean of up to 16 in a row, their \
+                    failures are not seen, and the last few may be left out";
         notes.push(note.to_owned());
     }
     notes

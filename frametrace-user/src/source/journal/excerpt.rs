@@ -206,10 +206,10 @@ impl Cutter {
         });
         let queues: Vec<_> = queues.collect();
         let may_delay_flips = |line: &Line| {
-            use hindrance::Kind::{DisplayLock, SoftInterrupt};
-            line.hindrance
-                .is_some_and(|(kind, _)| !matches!(kind, DisplayLock | SoftInterrupt))
-                && overlaps(line, window)
+            use hindrance::Kind::{DisplayLock, SoftInterrupt, UntimedHandlers};
+            line.hindrance.is_some_and(|(kind, _)| {
+                !matches!(kind, DisplayLock | SoftInterrupt | UntimedHandlers)
+            }) && overlaps(line, window)
         };
         let rivals = lines.iter().filter(|line| {
             let start_ns = line.end_ns.saturating_sub(line.span_ns);

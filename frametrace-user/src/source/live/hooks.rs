@@ -22,7 +22,7 @@ pub enum Respite {
     Stillness,
     /// It fires three times for each GPU job, and tells nothing that the job's own hook does not.
     JobFlood,
-    /// It fires for each GPU job too. So it rests as in a stillness, and in a flood whose frames are punctual.
+    /// It fires for each GPU job too. So it rests as in a stillness and, in the agent, in a flood whose frames are punctual.
     PunctualFlood,
 }
 
@@ -77,28 +77,19 @@ const fn checked(which: usize, hook: Hook) -> Hook {
     }
 }
 
-const fn resting(program: &'static str, targets: &'static [&'static str]) -> Hook {
+const fn resting(
+    respite: Respite,
+    program: &'static str,
+    targets: &'static [&'static str],
+) -> Hook {
     Hook {
-        rests: Some(Respite::Stillness),
-        ..hook(Tracepoint, program, targets)
-    }
-}
-
-const fn spare(program: &'static str, targets: &'static [&'static str]) -> Hook {
-    Hook {
-        rests: Some(Respite::JobFlood),
-        ..hook(Tracepoint, program, targets)
-    }
-}
-
-const fn timing(program: &'static str, targets: &'static [&'static str]) -> Hook {
-    Hook {
-        rests: Some(Respite::PunctualFlood),
+        rests: Some(respite),
         ..hook(Tracepoint, program, targets)
     }
 }
 
 use Mechanism::{Entry, Kprobe, Tracepoint};
+use Respite::{JobFlood, PunctualFlood, Stillness};
 
 pub const PROCESSES: Group = Group {
     shows: "processes end",
@@ -116,9 +107,9 @@ pub const FENCES: Group = Group {
     shows: "fences",
     need: None,
     hooks: &[
-        spare("fence_destroyed", &["dma_fence_destroy"]),
+        resting(JobFlood, "fence_destroyed", &["dma_fence_destroy"]),
         skippable(hook(Tracepoint, "fence_signalled", &["dma_fence_signaled"])),
-        skippable(spare("fence_created", &["dma_fence_init"])),
+        skippable(resting(JobFlood, "fence_created", &["dma_fence_init"])),
     ],
 };
 
@@ -263,15 +254,15 @@ pub const THREADS: Group = Group {
     need: Some(Need::Core),
     hooks: &[
         hook(Tracepoint, "thread_renamed", &["task_rename"]),
-        resting("thread_waking", &["sched_waking"]),
-        resting("thread_switched", &["sched_switch"]),
+        resting(Stillness, "thread_waking", &["sched_waking"]),
+        resting(Stillness, "thread_switched", &["sched_switch"]),
     ],
 };
 
 pub const MIGRATIONS: Group = Group {
     shows: "threads move between CPUs, so a hog is sought only where the wait ended",
     need: Some(Need::Core),
-    hooks: &[resting("thread_moved", &["sched_migrate_task"])],
+    hooks: &[resting(Stillness, "thread_moved", &["sched_migrate_task"])],
 };
 
 pub const TICKS: Group = Group {
@@ -287,8 +278,8 @@ pub const DISPLAY_LOCKS: Group = Group {
     shows: "who holds the display's lock",
     need: Some(Need::Commits),
     hooks: &[
-        resting("lock_taken", &["contention_end"]),
-        resting("lock_contended", &["contention_begin"]),
+        resting(Stillness, "lock_taken", &["contention_end"]),
+        resting(Stillness, "lock_contended", &["contention_begin"]),
     ],
 };
 
@@ -296,8 +287,8 @@ pub const INTERRUPTS: Group = Group {
     shows: "interrupt handlers, so their time counts as a thread's own",
     need: Some(Need::Core),
     hooks: &[
-        timing("interrupt_handled", &["irq_handler_exit"]),
-        timing("interrupt_entered", &["irq_handler_entry"]),
+        resting(PunctualFlood, "interrupt_handled", &["irq_handler_exit"]),
+        resting(PunctualFlood, "interrupt_entered", &["irq_handler_entry"]),
     ],
 };
 

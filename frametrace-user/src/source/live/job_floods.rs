@@ -1,64 +1,69 @@
-//! Chooses when the hooks on the creation and destruction of fences rest: in a flood of GPU jobs.
+//! Chooses which hooks may rest in a flood of GPU jobs.
 //!
-//! A job's own hook says who made its fence and when, so jobs lose nothing. Other fences are then
-//! seen only if a frame waits for one, and that brings the hooks back. While frames are punctual too,
-//! so do the hooks on interrupts, of which each job makes one.
+//! A job's own hook says who made its fence and when, so the hooks on the creation and destruction of fences
+//! add nothing for jobs. Other fences are then seen only if a frame waits for one, and that brings them back.
+//! Each job also makes an interrupt, and the hooks on those explain only late frames.
 
-use crate::event::hindrance::Kind::{HardInterrupt, UntoldSilence};
 use crate::event::{Event, Kind};
 
+const SECOND_NS: u64 = 1_000_000_000;
 /// A shorter burst is not worth patching the kernel's code twice.
 const LEAST_FLOOD_NS: u64 = 300_000_000;
-/// The hooks return this often for one drain, to meet fences that a frame can only be guessed to have.
+/// The hooks on fences return this often for one drain, to meet fences that a frame can only be guessed to have.
 /// They stay for as long after a frame has waited for a fence that is no job's.
-const LONGEST_REST_NS: u64 = 10_000_000_000;
+const LONGEST_REST_NS: u64 = 10 * SECOND_NS;
+/// How long the hooks on interrupts stay after a gap, by the number of this flood's gaps that found them resting.
+/// Each of those may have lost its root cause, and its cause may recur at any interval.
+const STAYS_AFTER_GAP_NS: [u64; 3] = [2 * SECOND_NS, 60 * SECOND_NS, 3600 * SECOND_NS];
 
-/// A hitch seldom comes alone.
-const AFTER_GAP_NS: u64 = 2_000_000_000;
-/// One that an interrupt may have caused can recur at long intervals.
-const AFTER_SUSPICION_NS: u64 = 3_600_000_000_000;
+#[derive(Clone, Copy, Default)]
+pub struct Rests {
+    pub fences: bool,
+    pub interrupts: bool,
+}
 
 #[derive(Default)]
 pub struct JobFloods {
+    flood: Option<Flood>,
     interrupts_wanted_until_ns: u64,
-    /// In a flood, from when on the hooks rest.
-    rest_ns: Option<u64>,
-    /// They have rested in this flood.
-    has_lasted: bool,
+    rests: Rests,
+}
+
+struct Flood {
+    lasting_from_ns: u64,
+    fences_rest_from_ns: u64,
+    untimed_gaps: usize,
 }
 
 impl JobFloods {
-    /// Call it after [`Self::lets_hooks_rest`], with the same events. Only a gap between frames has a journal.
-    pub fn lets_interrupts_rest(&mut self, now_ns: u64, events: &[Event]) -> bool {
-        for event in events {
-            if let Some(Kind::Journal(journal)) = &event.kind {
-                let mut kinds = journal.hindrances.iter().map(|it| it.kind());
-                let hold_ns = match kinds.any(|it| matches!(it, HardInterrupt | UntoldSilence)) {
-                    true => AFTER_SUSPICION_NS,
-                    false => AFTER_GAP_NS,
-                };
-                self.interrupts_wanted_until_ns =
-                    self.interrupts_wanted_until_ns.max(now_ns + hold_ns);
-            }
+    /// `events` are those of one drain. The probes sum jobs only past 1,000 a second, and only a gap between
+    /// frames has a journal.
+    pub fn follow(&mut self, now_ns: u64, events: &[Event], lone_fence_ns: u64) -> Rests {
+        let kinds = || events.iter().filter_map(|event| event.kind.as_ref());
+        let has_jobs = kinds().any(|it| matches!(it, Kind::GpuSums(it) if !it.jobs.is_empty()));
+        let needs_fences = lone_fence_ns != 0 && now_ns < lone_fence_ns + LONGEST_REST_NS;
+        let flood = self.flood.get_or_insert(Flood {
+            lasting_from_ns: now_ns + LEAST_FLOOD_NS,
+            fences_rest_from_ns: now_ns + LEAST_FLOOD_NS,
+            untimed_gaps: 0,
+        });
+        if kinds().any(|it| matches!(it, Kind::Journal(_))) {
+            flood.untimed_gaps += usize::from(self.rests.interrupts);
+            let stay_ns = STAYS_AFTER_GAP_NS[flood.untimed_gaps.min(STAYS_AFTER_GAP_NS.len() - 1)];
+            self.interrupts_wanted_until_ns = self.interrupts_wanted_until_ns.max(now_ns + stay_ns);
         }
-        self.has_lasted && now_ns >= self.interrupts_wanted_until_ns
-    }
-
-    /// `sums` are those of one drain. The probes sum jobs only past 1,000 a second.
-    pub fn lets_hooks_rest(&mut self, now_ns: u64, sums: &[Event], lone_fence_ns: u64) -> bool {
-        let has_jobs =
-            |it: &Event| matches!(&it.kind, Some(Kind::GpuSums(it)) if !it.jobs.is_empty());
-        let needs_hooks = lone_fence_ns != 0 && now_ns < lone_fence_ns + LONGEST_REST_NS;
-        if needs_hooks || !sums.iter().any(has_jobs) {
-            (self.rest_ns, self.has_lasted) = (None, false);
-            return false;
+        if now_ns >= flood.fences_rest_from_ns + LONGEST_REST_NS {
+            flood.fences_rest_from_ns = now_ns + 1;
         }
-        let rest_ns = self.rest_ns.get_or_insert(now_ns + LEAST_FLOOD_NS);
-        if now_ns >= *rest_ns + LONGEST_REST_NS {
-            *rest_ns = now_ns + 1;
-        }
-        self.has_lasted |= now_ns >= *rest_ns;
-        now_ns >= *rest_ns
+        self.flood.take_if(|_| needs_fences || !has_jobs);
+        self.rests = self
+            .flood
+            .as_ref()
+            .map_or_else(Rests::default, |flood| Rests {
+                fences: now_ns >= flood.fences_rest_from_ns,
+                interrupts: now_ns >= flood.lasting_from_ns.max(self.interrupts_wanted_until_ns),
+            });
+        self.rests
     }
 }
 
@@ -69,18 +74,21 @@ mod tests {
 
     const DRAIN_NS: u64 = 200_000_000;
 
-    /// The drains, of a hundred, after which the hooks are attached.
-    fn attached(has_jobs: impl Fn(u64) -> bool, lone_fence_at: Option<u64>) -> Vec<u64> {
-        let mut floods = JobFloods::default();
+    fn jobs() -> Event {
         let sums = GpuSums {
             jobs: vec![Default::default()],
             ..GpuSums::default()
         };
-        let sums = [event::at(0, Kind::GpuSums(sums))];
+        event::at(0, Kind::GpuSums(sums))
+    }
+
+    /// The drains, of a hundred, after which the hooks on fences are attached.
+    fn attached(has_jobs: impl Fn(u64) -> bool, lone_fence_at: Option<u64>) -> Vec<u64> {
+        let mut floods = JobFloods::default();
         let drains = (1..=100).filter(|&drain| {
             let lone_ns = lone_fence_at.filter(|&it| it <= drain).unwrap_or(0) * DRAIN_NS;
-            let sums = &sums[..usize::from(has_jobs(drain))];
-            !floods.lets_hooks_rest(drain * DRAIN_NS, sums, lone_ns)
+            let sums = Vec::from_iter(has_jobs(drain).then(jobs));
+            !floods.follow(drain * DRAIN_NS, &sums, lone_ns).fences
         });
         drains.collect()
     }
@@ -91,27 +99,17 @@ mod tests {
     }
 
     #[test]
-    fn interrupts_are_timed_after_a_gap_and_for_long_after_one_that_they_may_have_caused() {
-        let is_wanted_after = |hindrances, seconds: u64| {
-            let journal = event::Journal {
-                hindrances,
-                ..Default::default()
-            };
-            assert!(!JobFloods::default().lets_interrupts_rest(1, &[]));
-            let mut floods = JobFloods {
-                has_lasted: true,
-                ..JobFloods::default()
-            };
-            assert!(floods.lets_interrupts_rest(1, &[]));
-            floods.lets_interrupts_rest(1, &[event::at(1, Kind::Journal(journal.into()))]);
-            !floods.lets_interrupts_rest(seconds * 1_000_000_000, &[])
-        };
-        let silence = event::Hindrance {
-            kind: UntoldSilence.into(),
-            ..Default::default()
-        };
-        assert!(is_wanted_after(Vec::new(), 1) && !is_wanted_after(Vec::new(), 3));
-        assert!(is_wanted_after(vec![silence], 600));
+    fn interrupts_are_timed_for_longer_after_each_gap_that_found_them_untimed() {
+        let mut floods = JobFloods::default();
+        let mut were_resting = false;
+        let rests_begin = (1..5000).filter(|second| {
+            let gap = event::at(0, Kind::Journal(Default::default()));
+            let mut events = vec![jobs()];
+            events.extend([1, 10, 20, 100].contains(second).then_some(gap));
+            let rests = floods.follow(second * SECOND_NS, &events, 0).interrupts;
+            !std::mem::replace(&mut were_resting, rests) && rests
+        });
+        assert_eq!(Vec::from_iter(rests_begin), [3, 80, 3700]);
     }
 
     #[test]

@@ -20,6 +20,7 @@ pub struct Layout {
     pub values: [u32; FIELD_COUNT],
     preempt_count_distance: Option<i64>,
     speed_distance: Option<i64>,
+    interrupts_distance: Option<i64>,
     /// The functions that fentry attaches to, with their BTF ids, lowest first.
     pub entry_ids: Vec<(&'static str, u32)>,
 }
@@ -29,6 +30,7 @@ impl Layout {
         values: [MISSING; FIELD_COUNT],
         preempt_count_distance: None,
         speed_distance: None,
+        interrupts_distance: None,
         entry_ids: Vec::new(),
     };
 
@@ -87,6 +89,7 @@ impl Layout {
             values: std::array::from_fn(|field| answer(&LOOKUPS[field].1)),
             preempt_count_distance: files.last().copied().and_then(preempt_count_distance),
             speed_distance: files.last().copied().and_then(speed_distance),
+            interrupts_distance: files.last().copied().and_then(interrupts_distance),
             entry_ids: Vec::new(),
         }
     }
@@ -113,6 +116,12 @@ impl Layout {
         self.speed_distance.filter(|_| self.leads_to_run_queue())
     }
 
+    /// The same to the CPU's count of interrupts.
+    pub fn interrupts_distance(&self) -> Option<i64> {
+        self.interrupts_distance
+            .filter(|_| self.leads_to_run_queue())
+    }
+
     pub fn leads_to_run_queue(&self) -> bool {
         self.has(Field::TaskFairQueue) && self.has(Field::QueueRunQueue)
     }
@@ -137,7 +146,12 @@ fn preempt_count_distance(kernel: &Btf) -> Option<i64> {
     let count = kernel
         .per_cpu_offset("__preempt_count")
         .or_else(in_struct)?;
-    Some(i64::from(count) - i64::from(kernel.per_cpu_offset("runqueues")?))
+    distance_from_run_queue(kernel, count)
+}
+
+fn interrupts_distance(kernel: &Btf) -> Option<i64> {
+    let count = kernel.per_cpu_offset("kstat")? + kernel.bit_offset("kernel_stat.irqs_sum")? / 8;
+    distance_from_run_queue(kernel, count)
 }
 
 /// x86 counts actual and base cycles, side by side. `arch_freq_scale` would not do there: on many of
@@ -151,7 +165,11 @@ fn speed_distance(kernel: &Btf) -> Option<i64> {
         }
         false => kernel.per_cpu_offset("arch_freq_scale")?,
     };
-    Some(i64::from(speed) - i64::from(kernel.per_cpu_offset("runqueues")?))
+    distance_from_run_queue(kernel, speed)
+}
+
+fn distance_from_run_queue(kernel: &Btf, per_cpu_offset: u32) -> Option<i64> {
+    Some(i64::from(per_cpu_offset) - i64::from(kernel.per_cpu_offset("runqueues")?))
 }
 
 fn spellings(lookup: &Lookup) -> &'static [&'static str] {

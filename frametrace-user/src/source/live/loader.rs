@@ -59,12 +59,14 @@ impl Loader {
         let (cpus, log_level) = (cpus as u32, if settings.logs { u8::MAX } else { 0 });
         let preempt_count_distance = settings.layout.preempt_count_distance().unwrap_or(0);
         let speed_distance = settings.layout.speed_distance().unwrap_or(0);
+        let interrupts_distance = settings.layout.interrupts_distance().unwrap_or(0);
         let main_lines = circles::main_lines() as u32;
         let mut loader = lean_btf::loader_without_btf();
         loader
             .override_global("LAYOUT", &settings.layout.values[..], true)
             .override_global("PREEMPT_COUNT_DISTANCE", &preempt_count_distance, true)
             .override_global("SPEED_DISTANCE", &speed_distance, true)
+            .override_global("INTERRUPTS_DISTANCE", &interrupts_distance, true)
             .override_global("FEATURES", &settings.features, true)
             .override_global("POSSIBLE_CPUS", &cpus, true)
             .override_global("AYA_LOG_LEVEL", &log_level, true)

@@ -7,6 +7,7 @@ mod circles;
 pub(crate) mod courtesy;
 mod decode;
 mod firing;
+mod flood_hooks;
 mod gauges;
 mod gpu_sums;
 mod hooks;
@@ -53,10 +54,10 @@ pub use stacks::{JitIndex, Pe, WindowsRegisters};
 use crate::event::{self, Coverage, Event, Kind, Loss, Session, Shed, Suspend, Warning, Watermark};
 use bare_x11::BareX11;
 use decode::Decoder;
+use flood_hooks::{FloodHooks, Interrupts};
 use gauges::Gauges;
 use gpu_sums::Sums;
 use hooks::Respite;
-use job_floods::JobFloods;
 use journal::ThreadLog;
 use resting::RestingHooks;
 use ring::Ring;
@@ -133,10 +134,9 @@ pub struct Live {
     gauges: Gauges,
     bare_x11: BareX11,
     stillness: RestingHooks,
-    fence_hooks: RestingHooks,
-    interrupt_hooks: RestingHooks,
-    /// `None` if those never rest.
-    job_floods: Option<JobFloods>,
+    flood_hooks: FloodHooks,
+    can_ticks_watch: bool,
+    is_left_on: bool,
     attached: Vec<Attached>,
     offers: Vec<Offer>,
     coverage: Coverage,
@@ -179,6 +179,12 @@ impl Live {
         Self::start(args, hang_ns, setup, lacks_device)
     }
 
+    /// A trace that never ends spares the hooks on interrupts in a flood. A short one has few hitches, and
+    /// needs the root of each.
+    pub(crate) fn leave_on(&mut self) {
+        self.is_left_on = true;
+    }
+
     /// Forks, so call it once root has been given up and before any other thread starts.
     pub(crate) fn start_resolving_stacks(&mut self) {
         self.stacks.start();
@@ -191,12 +197,9 @@ impl Live {
         mut setup: Setup,
         lacked_device: bool,
     ) -> Result<Live> {
-        let [stillness, fence_hooks, interrupt_hooks] = [
-            Respite::Stillness,
-            Respite::JobFlood,
-            Respite::PunctualFlood,
-        ]
-        .map(|respite| RestingHooks::take(&mut setup.loader.resting, respite));
+        let resting = &mut setup.loader.resting;
+        let stillness = RestingHooks::take(resting, Respite::Stillness, hooks::THREADS.shows);
+        let flood_hooks = FloodHooks::take(resting, args.exact_fences);
         let (mut probes, attached, skippable) = setup.loader.finish();
         let logs = log::log_enabled!(log::Level::Trace);
         let mut absent_modules = [hooks::INTEL_DRIVERS, hooks::LEGACY_DRIVERS].concat();
@@ -223,9 +226,9 @@ impl Live {
             decoder: Decoder::default(),
             sampler: Sampler::new(clock_ns(ClockId::Monotonic)),
             stillness,
-            fence_hooks,
-            interrupt_hooks,
-            job_floods: (!args.exact_fences).then(JobFloods::default),
+            flood_hooks,
+            can_ticks_watch: setup.can_ticks_watch,
+            is_left_on: false,
             attached,
             coverage: setup.coverage,
             absent_modules,
@@ -350,46 +353,31 @@ impl Live {
 
     /// `events[first..]` are those of this drain.
     fn follow_floods(&mut self, now_ns: u64, events: &mut Vec<Event>, first: usize) {
-        let (mut fences_rest, mut interrupts_rest) = (false, self.stillness.is_resting);
-        if let Some(floods) = &mut self.job_floods {
-            let events = &events[first..];
-            fences_rest = floods.lets_hooks_rest(now_ns, events, self.ring.lone_fence_ns());
-            interrupts_rest |=
-                floods.lets_interrupts_rest(now_ns, events) && !self.vigils.is_any_open();
-        }
-        for (hooks, rests, shows) in [
-            (&mut self.fence_hooks, fences_rest, "who makes fences"),
-            (
-                &mut self.interrupt_hooks,
-                interrupts_rest,
-                hooks::INTERRUPTS.shows,
-            ),
-        ] {
-            if let Err(error) = hooks.set_resting(rests, &mut self.probes) {
-                let text = format!("cannot see {shows}: {error:#}; restart");
-                events.push(event::at(now_ns, Kind::Warning(Warning { text })));
-            }
-        }
-        self.ring
-            .note_timing_of_interrupts(!self.interrupt_hooks.is_resting);
+        let interrupts = if self.stillness.is_resting {
+            Interrupts::Useless
+        } else if self.is_left_on && self.can_ticks_watch && !self.vigils.is_any_open() {
+            Interrupts::Spare
+        } else {
+            Interrupts::Wanted
+        };
+        let (drained, probes) = (&mut events[first..], &mut self.probes);
+        let warnings = (self.flood_hooks).follow(now_ns, drained, interrupts, &self.ring, probes);
+        events.extend(warnings);
     }
 
     fn follow_stillness(&mut self, now_ns: u64, events: &mut Vec<Event>) {
         let is_still = self.sampler.is_still(now_ns) && !self.vigils.is_any_open();
-        let probes = &mut self.probes;
+        let (probes, was_resting) = (&mut self.probes, self.stillness.is_resting);
         let Some(journal) = &mut self.journal else {
             return;
         };
-        if is_still && !self.stillness.is_resting && self.stillness.rest(probes) {
+        if let Err(warning) = self.stillness.set_resting(is_still, probes) {
+            events.push(event::at(now_ns, Kind::Warning(warning)));
+            self.journal = None;
+        } else if self.stillness.is_resting && !was_resting {
             events.push(journal.stop(probes, now_ns));
-        } else if !is_still && self.stillness.is_resting {
-            let outcome = self.stillness.resume(probes);
+        } else if was_resting && !self.stillness.is_resting {
             journal.begin_again(probes, clock_ns(ClockId::Monotonic));
-            if let Err(error) = outcome {
-                let text = format!("cannot see {}: {error:#}; restart", hooks::THREADS.shows);
-                events.push(event::at(now_ns, Kind::Warning(Warning { text })));
-                self.journal = None;
-            }
         }
     }
 

@@ -8,6 +8,7 @@ use aya::programs::raw_trace_point::RawTracePointLinkId;
 use aya::programs::{ProgramError, RawTracePoint};
 
 use super::hooks::{Hook, Respite};
+use crate::event::Warning;
 
 pub struct RestingHook {
     pub program: &'static str,
@@ -48,38 +49,47 @@ impl RestingHook {
 
 pub struct RestingHooks {
     hooks: Vec<RestingHook>,
+    /// As [`Group::shows`](super::hooks::Group::shows).
+    shows: &'static str,
     pub is_resting: bool,
 }
 
 impl RestingHooks {
     /// Takes those of `all` that have this respite.
-    pub fn take(all: &mut Vec<RestingHook>, respite: Respite) -> Self {
+    pub fn take(all: &mut Vec<RestingHook>, respite: Respite, shows: &'static str) -> Self {
         let hooks = all
             .extract_if(.., |it| it.respite == Some(respite))
             .collect();
-        let is_resting = false;
-        Self { hooks, is_resting }
+        Self {
+            hooks,
+            shows,
+            is_resting: false,
+        }
     }
 
-    /// Rests or resumes, unless it has already. If that fails, the hooks are given up.
-    pub fn set_resting(&mut self, rests: bool, probes: &mut Ebpf) -> Result<()> {
+    /// Rests or resumes, unless it has already. Hooks that fail to come back are given up.
+    pub fn set_resting(&mut self, rests: bool, probes: &mut Ebpf) -> Result<(), Warning> {
         if rests && !self.is_resting {
             self.rest(probes);
-        } else if !rests && self.is_resting {
-            self.resume(probes).inspect_err(|_| self.hooks.clear())?;
+        } else if !rests
+            && self.is_resting
+            && let Err(error) = self.resume(probes)
+        {
+            self.hooks.clear();
+            let text = format!("cannot see {}: {error:#}; restart", self.shows);
+            return Err(Warning { text });
         }
         Ok(())
     }
 
-    /// False if the hooks stay, as they then do for good.
-    pub fn rest(&mut self, probes: &mut Ebpf) -> bool {
+    /// Hooks that could not come back stay, for good.
+    fn rest(&mut self, probes: &mut Ebpf) {
         if !self
             .hooks
             .first()
             .is_some_and(|it| it.can_come_back(probes))
         {
-            self.hooks.clear();
-            return false;
+            return self.hooks.clear();
         }
         for hook in self.hooks.iter_mut().rev() {
             if let (Ok(program), Some(link)) = (hook.program(probes), hook.link.take()) {
@@ -88,10 +98,9 @@ impl RestingHooks {
             }
         }
         self.is_resting = true;
-        true
     }
 
-    pub fn resume(&mut self, probes: &mut Ebpf) -> Result<()> {
+    fn resume(&mut self, probes: &mut Ebpf) -> Result<()> {
         self.is_resting = false;
         for hook in &mut self.hooks {
             hook.link = Some(hook.program(probes)?.attach(hook.target)?);

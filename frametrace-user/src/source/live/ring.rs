@@ -142,14 +142,10 @@ impl Ring {
         control.wake_at_line.store(line, SeqCst);
     }
 
-    /// While they are not, the probes log each tick that is half a period late.
-    pub fn note_timing_of_interrupts(&self, are_timed: bool) {
-        let tick_ns = rustix::time::clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64;
-        let silence_ns = if are_timed { 0 } else { tick_ns + tick_ns / 2 };
-        self.control
-            .get()
-            .untimed_silence_ns
-            .store(silence_ns, Relaxed);
+    /// See [`Control::watching_tick_ns`].
+    pub fn set_watching_tick_ns(&self, period_ns: u64) {
+        let control = self.control.get();
+        control.watching_tick_ns.store(period_ns, Relaxed);
     }
 
     /// When a frame last waited for work that is no job of the GPU scheduler's; 0 if none has.

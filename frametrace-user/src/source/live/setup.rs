@@ -40,6 +40,8 @@ pub struct Setup {
     /// `None` unless threads are logged.
     pub journal: Option<Layout>,
     pub has_stacks: bool,
+    /// Whether [ticks](frametrace_ebpf::ticks) can watch for interrupt handlers that are not timed.
+    pub can_ticks_watch: bool,
     pub offers: Vec<Offer>,
     layout: Layout,
 }
@@ -104,6 +106,7 @@ impl Setup {
             warnings,
             journal: None,
             has_stacks: false,
+            can_ticks_watch: false,
             offers: Vec::new(),
             layout,
         };
@@ -200,6 +203,8 @@ impl Setup {
         let lacks = self.layout.lacks(Need::Stacks).map(btf_lacks);
         self.has_stacks = wants_stacks && has_ticks && self.add_unless(lacks, &hooks::STACKS);
         let layout = &self.layout;
+        let has_steady_ticks = has_ticks && sensors::has_steady_ticks();
+        self.can_ticks_watch = has_steady_ticks && layout.interrupts_distance().is_some();
         self.offers.extend([
             Offer::new("kernel code", self.has_stacks, "no stacks are taken"),
             Offer::new(
@@ -214,7 +219,7 @@ impl Setup {
             ),
             Offer::new(
                 "IRQs off",
-                has_ticks && sensors::has_steady_ticks(),
+                has_steady_ticks,
                 "busy CPUs have no steady tick, as under nohz_full",
             ),
         ]);

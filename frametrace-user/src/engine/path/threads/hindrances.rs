@@ -17,6 +17,10 @@ impl Hindrance {
         }
     }
 
+    fn within_ns(&self, span: Span) -> i64 {
+        (self.during.end_ns.min(span.to_ns) - self.during.start_ns.max(span.from_ns)).max(0)
+    }
+
     fn took_cpu_of(&self, piece: &Piece) -> bool {
         match piece.leaf().state {
             State::Running => piece.leaf().tid == self.during.tid,
@@ -70,13 +74,20 @@ pub fn interrupts<'a>(
     (taken_ns - doubt_ns > growth_ns.max(0) / 2).then_some(busiest)
 }
 
-/// A handler that runs for most of the `late_ns` of a flip keeps the display's own interrupt waiting.
-pub fn handler(journal: &Journal, scanout: Span, late_ns: i64) -> Option<&Hindrance> {
-    let overlap_ns = |it: &&Hindrance| {
-        it.during.end_ns.min(scanout.to_ns) - it.during.start_ns.max(scanout.from_ns)
-    };
+/// Whether handlers that were not timed may account for most of `growth_ns`, on the CPU that the last thread
+/// of `pieces` had or wanted.
+pub fn may_be_untimed_handlers(journal: &Journal, pieces: &[&Piece], growth_ns: i64) -> bool {
+    let signs = (journal.hindrances.iter()).filter(|it| it.kind == Kind::UntimedHandlers);
+    let shown_ns = signs.map(|it| overlap_ns(it.span(), pieces, |piece| it.took_cpu_of(piece)));
+    sum(shown_ns.chain([journal.untimed_handler_ns])) > growth_ns.max(0) / 2
+}
+
+/// One on any CPU that ran for most of `late_ns` within `span`. A line of up to half a tick may be the sum
+/// of many brief ones, which keep no other interrupt waiting.
+pub fn handler(journal: &Journal, span: Span, late_ns: i64) -> Option<&Hindrance> {
     let handlers = (journal.hindrances.iter()).filter(|it| it.kind == Kind::HardInterrupt);
-    (handlers.max_by_key(overlap_ns)).filter(|it| overlap_ns(it) > late_ns / 2)
+    let longest = handlers.max_by_key(|it| it.within_ns(span));
+    longest.filter(|it| it.within_ns(span) > late_ns.max(TICK_NS) / 2)
 }
 
 /// A hypervisor also silences the CPU that it takes, so the kind that says more comes first.
@@ -99,11 +110,9 @@ pub fn absence<'a>(
     })
 }
 
-/// The same for any CPU, which may have had the timer or the display's interrupt that ends `span`.
+/// The same for any CPU, within `span`.
 pub fn absence_during(journal: &Journal, span: Span, late_ns: i64) -> Option<&Hindrance> {
-    longest_absence(journal, late_ns, |it| {
-        (it.during.end_ns.min(span.to_ns) - it.during.start_ns.max(span.from_ns)).max(0)
-    })
+    longest_absence(journal, late_ns, |it| it.within_ns(span))
 }
 
 fn longest_absence(
