@@ -273,6 +273,22 @@ fn a_wait_is_followed_to_the_thread_that_was_busy() {
 }
 
 #[test]
+fn a_root_has_all_of_its_time_by_whichever_way_it_was_awaited() {
+    // The worker fills a pipe and keeps waiting for room. The stranger, which reads it, ends last.
+    let (mut stall, place) = (Stall::new(200).runs(STRANGER), (Sleep::Other, AWAY));
+    let filled_ns = stall.from_ns + 180 * MS;
+    stall.wait(APP, [stall.from_ns, filled_ns], place, WORKER);
+    stall.wait(APP, [filled_ns, stall.to_ns], place, STRANGER);
+    for from_ns in (stall.from_ns..filled_ns).step_by(10 * MS as usize) {
+        stall.wait(WORKER, [from_ns, from_ns + 10 * MS], place, STRANGER);
+    }
+    let verdicts = stall.judge();
+    let root = &only_hitch(&verdicts).root_cause;
+    assert_eq!(root.tid, Some(STRANGER));
+    assert!(root.ms > Some(190.0), "{root:?}");
+}
+
+#[test]
 fn a_queued_thread_names_whoever_had_its_cpu() {
     let queued = |stall: Stall| stall.waits(APP, (Sleep::None, 0), INTERRUPT);
     assert_chain(

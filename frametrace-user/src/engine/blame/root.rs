@@ -136,15 +136,20 @@ fn kind(leaf: &Hop) -> RootKind {
     }
 }
 
-/// Each hop of `model`, with its time in all the pieces that come the same way.
+/// Each hop of `model`, with its time in all the pieces that come the same way. The last has its time however it
+/// is reached: the stages of a pipeline keep waiting for each other.
 fn chain(journal: &Journal, model: &Piece, pieces: &[Piece]) -> Option<Vec<ChainLink>> {
-    let mut alike: Vec<&Piece> = pieces.iter().collect();
+    // For how many hops each piece goes the model's way.
+    let shared_hops = Vec::from_iter(pieces.iter().map(|piece| {
+        let pairs = piece.hops.iter().zip(&model.hops);
+        pairs
+            .take_while(|(its, models)| its.deed() == models.deed())
+            .count()
+    }));
     let links = model.hops.iter().enumerate().map(|(depth, hop)| {
-        alike.retain(|piece| {
-            piece
-                .hops
-                .get(depth)
-                .is_some_and(|its| its.deed() == hop.deed())
+        let is_last = depth + 1 == model.hops.len();
+        let alike = pieces.iter().zip(&shared_hops).filter(|&(piece, &shared)| {
+            shared > depth || (is_last && piece.leaf().deed() == hop.deed())
         });
         let activity = match hop.state {
             State::Running => Activity::Running,
@@ -155,7 +160,7 @@ fn chain(journal: &Journal, model: &Piece, pieces: &[Piece]) -> Option<Vec<Chain
         Some(link(
             journal.actor(hop.tid)?,
             activity,
-            alike.iter().map(|piece| piece.span),
+            alike.map(|(piece, _)| piece.span),
         ))
     });
     links.collect()
