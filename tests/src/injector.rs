@@ -18,6 +18,7 @@ use crate::truth::{Root, RootKind};
 
 const PUNCTUAL_FENCE_NS: u64 = 2_000_000;
 const RELAY_THREADS: u32 = 12;
+const HEAD_START_NS: u64 = 200_000;
 const SHORT_JOB_NS: u64 = 500_000;
 const DRIVER_DELAY: &str = "/sys/module/labdisplay/parameters/delay_us";
 
@@ -121,6 +122,8 @@ impl Injector {
                 let rival = ready(&mut self.gpu_hog)?;
                 rival.work_until(end_ns, None)?;
                 outcome.culprit_pid = rival.pid();
+                // Where each process has a scheduler of its own, the rival's must reach the GPU first.
+                sleep_until(now_ns() + HEAD_START_NS);
                 self.job(SHORT_JOB_NS, buffer)?;
             }
             FaultKind::Implicit => {

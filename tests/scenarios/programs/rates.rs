@@ -18,7 +18,8 @@ const GAMES: [(&str, u32, u32); 8] = [
     (X11, 3000, 3000),
 ];
 const WAYLAND: &str = "client --free-running --no-feedback --side 8";
-const X11: &str = "x11-client --posting async --side 8";
+/// A window's frames count only once the server has answered one, so it waits for that after its first.
+const X11: &str = "x11-client --posting async --side 8 frames=1 pause=50";
 
 #[test]
 fn rendered_fps_and_lows_are_the_games_own_and_no_hitch_is_false() {
@@ -34,7 +35,9 @@ fn rendered_fps_and_lows_are_the_games_own_and_no_hitch_is_false() {
     for (index, &(game, fps, _)) in GAMES.iter().enumerate() {
         println!("{game}, at {fps} fps");
         let recording = Recording::new(run.clone(), KERNEL, &index.to_string());
-        let process = assert_rates(&recording, &recording.truth(&index.to_string()));
+        let mut truth = recording.truth(&index.to_string());
+        truth.frames.drain(..usize::from(game == X11));
+        let process = assert_rates(&recording, &truth);
         // The emulator must have kept up, or this would say nothing of such a rate.
         assert_near(
             process["rendered_fps"].as_f64().unwrap() / f64::from(fps),
