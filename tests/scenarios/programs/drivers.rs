@@ -150,11 +150,13 @@ fn variable_refresh_is_judged_by_the_apps_pace() {
 #[test]
 fn tearing_flips_are_judged_by_the_apps_pace() {
     let recording = BOOT.recording("tearing");
-    let mut expectation = off_grid(recording.truth("tearing"), 100.0);
-    // The workload knows only when it heard of such a flip.
-    for real in &mut expectation.real {
-        let heard_ns = *real.present_ns.end();
-        real.present_ns = heard_ns - 1_000_000..=heard_ns;
+    let truth = recording.truth("tearing");
+    let faulty = truth.frames.iter().filter(|frame| frame.fault.is_some());
+    let posts_ns = Vec::from_iter(faulty.map(|frame| frame.post_ns));
+    let mut expectation = off_grid(truth, 100.0);
+    // The workload knows only that such a flip came after its post, and before it heard of it.
+    for (real, post_ns) in expectation.real.iter_mut().zip(posts_ns) {
+        real.present_ns = post_ns..=*real.present_ns.end();
     }
     let row = "Imitated: tearing, at 100 fps on 60 Hz";
     expectation.score(row, &recording).assert_found(30, 98);
