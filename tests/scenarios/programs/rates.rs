@@ -19,7 +19,7 @@ const GAMES: [(&str, u32, u32); 8] = [
 ];
 const WAYLAND: &str = "client --free-running --no-feedback --side 8";
 /// A window's frames count only once the server has answered one, so it waits for that after its first.
-const X11: &str = "x11-client --posting async --side 8 frames=1 pause=50";
+const X11: &str = "x11-client --posting async --side 8 frames=1 pause=25";
 
 #[test]
 fn rendered_fps_and_lows_are_the_games_own_and_no_hitch_is_false() {
