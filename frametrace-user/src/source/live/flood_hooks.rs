@@ -43,6 +43,11 @@ impl FloodHooks {
         }
     }
 
+    /// See [`JobFloods::is_looking`].
+    pub fn is_looking(&self) -> bool {
+        self.floods.as_ref().is_some_and(JobFloods::is_looking)
+    }
+
     /// `events` are those of one drain. Returns warnings.
     pub fn follow(
         &mut self,

@@ -36,6 +36,12 @@ struct Flood {
 }
 
 impl JobFloods {
+    /// Whether the hooks on fences are back only until the next drain.
+    pub fn is_looking(&self) -> bool {
+        let has_rested = |it: &Flood| it.fences_rest_from_ns != it.lasting_from_ns;
+        self.flood.as_ref().is_some_and(has_rested) && !self.rests.fences
+    }
+
     /// `events` are those of one drain. The probes sum jobs only past 1,000 a second, and only a gap between
     /// frames has a journal.
     pub fn follow(&mut self, now_ns: u64, events: &[Event], lone_fence_ns: u64) -> Rests {
@@ -96,6 +102,16 @@ mod tests {
     #[test]
     fn hooks_rest_in_a_flood_but_for_a_look_every_ten_seconds() {
         assert_eq!(attached(|_| true, None), [1, 2, 53]);
+    }
+
+    #[test]
+    fn only_that_look_is_cut_short() {
+        let mut floods = JobFloods::default();
+        let looks = (1..=100).filter(|drain| {
+            floods.follow(drain * DRAIN_NS, &[jobs()], 0);
+            floods.is_looking()
+        });
+        assert_eq!(Vec::from_iter(looks), [53]);
     }
 
     #[test]

@@ -70,6 +70,8 @@ use wanted_stacks::WantedStacks;
 const DEFAULT_BUFFER_KIB: u32 = 1024;
 /// Short enough that a gap of 250 ms gets a sample after its first 50.
 const ANIMATING_INTERVAL: Duration = Duration::from_millis(190);
+/// Three frames at 60 Hz. A flood costs twice as much while all of its fences are looked at.
+const LOOKING_INTERVAL: Duration = Duration::from_millis(50);
 const IDLE_INTERVAL: Duration = Duration::from_millis(1500);
 /// How long a probe may take from reading the clock to writing its record.
 const IN_FLIGHT_NS: u64 = 1_000_000;
@@ -433,7 +435,9 @@ impl Live {
 
     /// How long the next drain may wait, unless the descriptor signals first.
     pub fn next_drain(&self) -> Duration {
-        if self.is_animating {
+        if self.flood_hooks.is_looking() {
+            LOOKING_INTERVAL
+        } else if self.is_animating {
             ANIMATING_INTERVAL
         } else {
             IDLE_INTERVAL
