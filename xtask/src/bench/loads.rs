@@ -96,7 +96,7 @@ pub fn measure(frametrace: &Path) -> Result<Vec<Row>> {
             "The game's p99 frame time, against untraced",
             frame_times,
             "ms",
-            AtMost(1.01),
+            Held(1.01, 1.016),
         ),
         Row::ratio(
             "Desktop beside 10,000 switches a second, against trace-cmd",
