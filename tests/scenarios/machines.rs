@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use frametrace::model::RootKind;
 use frametrace::stats::Report;
+use frametrace::stats::report::HitchReport;
 use frametrace_tests::truth::Spin;
 use xtask::host;
 use xtask::lab::{Guest, Kernel, extras};
@@ -270,15 +271,24 @@ fn under_an_xorg_that_commits_nothing_frames_and_stalls_are_seen() {
     let frames = recording.frames(truth.pid, &[]);
     assert!(frames.iter().filter(|it| it.present_ns.is_some()).count() + 30 >= truth.frames.len());
     let stalled = Vec::from_iter(truth.frames.iter().filter(|it| it.fault.is_some()));
-    assert_eq!(report.hitches.len(), stalled.len());
-    for ((frame, hitch), kind) in
-        stalled
-            .iter()
-            .zip(&report.hitches)
-            .zip([RootKind::Cpu, RootKind::Timer, RootKind::Cpu])
-    {
+    let shows = |hitch: &HitchReport, post_ns: u64| {
+        (post_ns..post_ns + 2 * PERIOD_NS).contains(&hitch.present_ns)
+    };
+    // Nothing has priority here, and the game's timer drifts through the vblank. So a post that its
+    // own log shows to be a millisecond late may cost a refresh, with no fault injected.
+    let slipped = truth.frames.windows(2).filter(|pair| {
+        pair[1].fault.is_none() && pair[1].post_ns - pair[0].post_ns > PERIOD_NS + 1_000_000
+    });
+    let slipped_ns = Vec::from_iter(slipped.map(|pair| pair[1].post_ns));
+    let is_slip = |hitch: &HitchReport| {
+        hitch.missed_vsyncs == 1 && slipped_ns.iter().any(|&post_ns| shows(hitch, post_ns))
+    };
+    let hitches = Vec::from_iter(report.hitches.iter().filter(|it| !is_slip(it)));
+    assert_eq!(hitches.len(), stalled.len());
+    let kinds = [RootKind::Cpu, RootKind::Timer, RootKind::Cpu];
+    for ((frame, hitch), kind) in stalled.iter().zip(hitches).zip(kinds) {
         let root = &hitch.explanation.root_cause;
-        assert!((frame.post_ns..frame.post_ns + 2 * PERIOD_NS).contains(&hitch.present_ns));
+        assert!(shows(hitch, frame.post_ns));
         assert_eq!((root.kind, root.pid), (kind, Some(truth.pid)));
     }
 }
