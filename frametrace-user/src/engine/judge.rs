@@ -252,8 +252,11 @@ impl Judge {
 
         let mut all_rested = !flip.surfaces.is_empty();
         for surface in &flip.surfaces {
+            let producer = self.surfaces.get(&surface.surface);
+            let beat = producer.map(|it| it.stream.next_beat()).unwrap_or_default();
             for post in &surface.dropped {
-                let dropped = self.surface_frame(flip, surface, post);
+                let mut dropped = self.surface_frame(flip, surface, post);
+                dropped.was_shut_out = beat.was_shut_out;
                 self.emit(dropped, &Judged::default(), journals, sink);
             }
             let mut surface_frame = Frame {
@@ -265,14 +268,10 @@ impl Judge {
                 direct_scanout: surface.direct_scanout,
                 ..self.surface_frame(flip, surface, &surface.shown)
             };
-            let interval_ns = self
-                .surfaces
-                .get(&surface.surface)
-                .map_or(0, |it| it.stream.next_interval_ns());
             let setting = self.setting(
                 flip,
                 surface_frame.process.as_ref(),
-                interval_ns < STATIC_SURFACE_NS,
+                beat.interval_ns < STATIC_SURFACE_NS,
                 idle_gap_ns,
             );
             let setting = setting.as_ref().filter(|_| !surface.is_partial);

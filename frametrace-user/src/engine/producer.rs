@@ -66,10 +66,9 @@ impl Producer {
         let work = surface
             .map(|it| &it.shown.work)
             .or(commit.map(|commit| &commit.work));
-        let resumes = surface.is_some_and(|surface| surface.resumes);
         let footprint = Footprint::new(flip, work, surface);
         self.stream
-            .admit(footprint, flip.period_ns(), resumes, |beat, previous| {
+            .admit(footprint, flip.period_ns(), surface, |beat, previous| {
                 let Some(commit) = commit.filter(|_| flip.period_ns().is_some()) else {
                     beat.forced = forced::by_last_job(flip, previous.present_ns, beat.hold);
                     return;
@@ -110,6 +109,7 @@ impl Producer {
         } = context;
         let arrival = self.stream.next_arrival(flip, surface, setting);
         let (beat, previous) = (&arrival.beat, arrival.previous());
+        frame.was_shut_out = beat.was_shut_out;
         let path = flip.commit.as_deref().map(|commit| Path {
             flip,
             commit,

@@ -136,6 +136,8 @@ pub struct Frame {
     pub interval_ns: Option<u64>,
     /// The refreshes outside idle gaps that this frame accounts for, missed ones included.
     pub active_vsyncs: u32,
+    /// Since the present before, its surface was hidden or its display began a new epoch.
+    pub was_shut_out: bool,
 
     /// Earlier buffers of the surface that were still on their way when this one was posted.
     pub queue_depth: u32,
@@ -181,6 +183,7 @@ impl Frame {
             blame: None,
             interval_ns: None,
             active_vsyncs: 0,
+            was_shut_out: false,
             queue_depth: 0,
             stuffed: false,
             late_acquire: false,

@@ -33,6 +33,11 @@ impl Posts {
         let chain = self
             .chains
             .get_or_default((frame.process.as_ref()?.key, surface));
+        if frame.was_shut_out {
+            // It may have been posted at either end of that time, which is not the app's.
+            *chain = SwapChain::default();
+            return None;
+        }
         let previous_post_ns = chain.post_ns.replace(post_ns);
         let gap_ns = previous_post_ns.and_then(|ns| post_ns.checked_sub(ns));
         // An app that posts again before its last frame is on screen has not been idle.

@@ -146,6 +146,27 @@ fn a_pause_is_in_no_low_but_keeps_its_budget_from_being_met() {
 }
 
 #[test]
+fn the_time_that_a_window_is_covered_is_in_no_rate() {
+    for hidden in [150..158, 150..200, 150..500] {
+        for (free_running, wants_feedback) in [(false, false), (false, true), (true, true)] {
+            let mut scene = Scene::new();
+            let screen = scene.screen(60.0);
+            let cpu_ms = if free_running { 10.0 } else { 2.0 };
+            let mut game = Client::new(&mut scene, GAME, "game", move |_| work(cpu_ms, 0.0, 0.0));
+            (game.hidden, game.free_running) = (hidden.clone(), free_running);
+            game.wants_feedback = wants_feedback;
+            let cover = Client::new(&mut scene, GAME + 1, "cover", easy);
+            desktop::run(&mut scene, screen, &mut [game, cover], 700, easy);
+            let verdicts = scene.judge();
+            let (game, fps) = (of(&verdicts, GAME), if free_running { 100.0 } else { 60.0 });
+            for rate in [game.rendered_fps, game.low_1_percent_fps] {
+                assert!((rate.unwrap() - fps).abs() < 1.0, "{hidden:?}: {game:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_late_frame_is_an_animation_error_of_its_lateness() {
     let verdicts = play(false, |frame| {
         work(if frame == 120 { 55.0 } else { 1.0 }, 0.0, 0.0)

@@ -3,6 +3,7 @@
 use frametrace_tests::truth::Truth;
 use serde_json::Value;
 
+use super::score::process;
 use super::{Recording, assert_near};
 
 /// A window's first and last frames get no verdict, and so have no time on screen.
@@ -66,4 +67,19 @@ pub fn assert_rates(recording: &Recording, truth: &Truth) -> Value {
         &posts_ns,
         &fields,
     )
+}
+
+/// For a workload that was kept off the screen for a second or more, which is no frame time.
+#[track_caller]
+pub fn assert_slowest_frame_is_of_its_animation(recording: &Recording, truth: &Truth) {
+    const AWAY_MS: f64 = 500.0;
+    let gaps = truth.frames.windows(2);
+    let gaps_ms = gaps.map(|pair| (pair[1].post_ns - pair[0].post_ns) as f64 / 1e6);
+    let logged_ms = gaps_ms.filter(|&ms| ms < AWAY_MS).fold(0.0, f64::max);
+    let report = recording.report(&[]);
+    let times = process(&report, truth.pid)
+        .throughput
+        .rendered_frame_time_ms;
+    let found_ms = times.unwrap().max;
+    assert!(found_ms < logged_ms + 1.0, "{found_ms} ms, not {logged_ms}");
 }

@@ -5,6 +5,7 @@ use xtask::lab::Kernel;
 
 use super::compositors::Compositor::{KWin, Mutter, Sway, Weston};
 use super::compositors::{Desktop, recording};
+use crate::support::lows::assert_slowest_frame_is_of_its_animation;
 use crate::support::score::{Expectation, pair, process, same_present};
 use crate::support::{assert_says, test_each};
 
@@ -105,6 +106,7 @@ fn a_hidden_window_is_not_janky(desktop: Desktop) {
     expectation.allow(brief);
     let scenario = format!("{:?}: a window is covered for 1.5 s", desktop.0);
     expectation.score(&scenario, &recording).assert_exact(0);
+    assert_slowest_frame_is_of_its_animation(&recording, &hidden);
 }
 
 fn a_hostile_client_costs_only_its_own_figures(desktop: Desktop) {

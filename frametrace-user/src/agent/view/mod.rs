@@ -218,6 +218,7 @@ impl UserView {
             missed_vsyncs: frame.missed_vsyncs,
             interval_ns: frame.interval_ns,
             active_vsyncs: frame.active_vsyncs,
+            was_shut_out: frame.was_shut_out,
             queue_depth: frame.queue_depth,
             stuffed: frame.stuffed,
             late_acquire: frame.late_acquire,

@@ -52,14 +52,16 @@ impl Stream {
         &mut self,
         footprint: Footprint,
         period_ns: Option<i64>,
-        resumes: bool,
+        surface: Option<&SurfaceFrame>,
         refine: impl FnOnce(&mut Beat, &Footprint),
     ) {
         let previous = self.newest.take();
         let footprint = self.newest.insert(Box::new(footprint));
-        let previous = previous.filter(|previous| previous.epoch == footprint.epoch && !resumes);
+        let is_new_epoch = (previous.as_ref()).is_some_and(|it| it.epoch != footprint.epoch);
+        let previous = previous.filter(|_| !is_new_epoch && surface.is_none_or(|it| !it.resumes));
         let mut beat = Beat {
             opens: true,
+            was_shut_out: is_new_epoch || surface.is_some_and(|it| it.was_hidden),
             ..Beat::default()
         };
         if let Some(previous) = &previous {
@@ -80,9 +82,9 @@ impl Stream {
         self.beats.is_empty()
     }
 
-    /// The interval that the oldest queued frame ended.
-    pub fn next_interval_ns(&self) -> i64 {
-        self.beats.front().map_or(0, |beat| beat.interval_ns)
+    /// That of the oldest queued frame.
+    pub fn next_beat(&self) -> Beat {
+        self.beats.front().copied().unwrap_or_default()
     }
 
     pub fn newest_present_ns(&self) -> i64 {

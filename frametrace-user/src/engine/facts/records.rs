@@ -182,6 +182,8 @@ pub struct SurfaceFrame {
     pub link: Link,
     /// The surface was hidden, or out of the tracer's sight, since its frame before.
     pub resumes: bool,
+    /// Its buffers waited while the compositor went on without them.
+    pub was_hidden: bool,
     /// Some of the messages around it were not followed.
     pub is_partial: bool,
     pub late_acquire: bool,

@@ -433,6 +433,7 @@ impl Linker<'_> {
                 link
             },
             resumes: was_hidden || interrupted || is_partial,
+            was_hidden,
             is_partial,
             late_acquire: shown.late_acquire,
             direct_scanout: on_plane

@@ -25,8 +25,10 @@ pub const PATCH_FRAMES: usize = 12;
 /// A frame as its stream's rhythm sees it: the hold that it ended.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Beat {
-    /// There is no frame before it to compare with, and the other fields are zero.
+    /// There is no frame before it to compare with, and its times are zero.
     pub opens: bool,
+    /// It opens because its surface was hidden, or its display began a new epoch.
+    pub was_shut_out: bool,
     /// Refreshes since the frame before.
     pub hold: u32,
     pub interval_ns: i64,

@@ -108,6 +108,7 @@ pub fn link(flip: &Presentation, commit: &KmsCommit, clients: &mut Clients) -> V
                 dropped: Vec::new(),
                 link,
                 resumes: false,
+                was_hidden: false,
                 is_partial: false,
                 late_acquire: false,
                 direct_scanout,
