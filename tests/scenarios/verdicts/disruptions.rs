@@ -2,6 +2,7 @@
 
 use xtask::lab::{Guest, Kernel};
 
+use crate::support::lows::assert_slowest_frame_is_of_its_animation;
 use crate::support::score::{Expectation, process};
 use crate::support::{Recording, shared_run, test_each};
 
@@ -19,8 +20,12 @@ restart() { stop_compositor; start_weston; }
 
 start_weston
 for disruption in hotplug switch restart suspend; do
+    # Weston's shell draws anew after a disruption. On one CPU it could really delay a flip that
+    # shows no client's frame, and so is in no client's log.
+    protect_kernel_workers
+    make_real_time "$COMPOSITOR_PID"
     start_capture $disruption
-    client --truth $disruption-during.json frames=1000000 &
+    chrt --fifo 10 client --truth $disruption-during.json frames=1000000 &
     during=$!
     sleep 1
     $disruption
@@ -63,6 +68,7 @@ fn assert_only_the_later_fault(kernel: Kernel, name: &str, scenario: &str) {
     let report = recording.report(&[]);
     assert_eq!(process(&report, during.pid).figures.missed_vsyncs, Some(0));
     assert!(report.stalls.is_empty(), "{:?}", report.stalls);
+    assert_slowest_frame_is_of_its_animation(&recording, &during);
 }
 
 fn a_hotplug_invents_no_miss(kernel: Kernel) {
