@@ -3,9 +3,9 @@
 use frametrace::internals::event::{self, Kind};
 
 use crate::kms_app::{EASY, KmsApp, Work};
-use crate::scene::{MS, Scene, content_holds, ms};
+use crate::scene::{MS, Scene, Verdicts, content_holds, ms};
 
-fn flips(refresh_hz: f64, holds: &[i64]) -> (crate::scene::Verdicts, Vec<u64>) {
+fn flips(refresh_hz: f64, holds: &[i64]) -> (Verdicts, Vec<u64>) {
     let mut scene = Scene::flips_only();
     let screen = scene.screen(refresh_hz);
     let sequences = scene.holds(&screen, holds);
@@ -200,6 +200,54 @@ fn a_frame_cap_is_named_and_a_late_frame_under_it_is_found() {
         assert_eq!(found, late, "{fps} fps");
         let named = verdicts.report.displays[0].figures.cadences[0].fps.unwrap();
         assert!((named - fps).abs() < 0.6, "{fps} fps was named {named}");
+    }
+}
+
+/// A game that posts after `interval_ms`, or when the work of its n-th frame is done if that is
+/// later. Returns the verdicts, and the vblank numbers of the frames that were held.
+fn limited_game(interval_ms: f64, cpu_ms: impl Fn(usize) -> f64) -> (Verdicts, Vec<u64>) {
+    let (mut scene, mut app) = player(60.0);
+    let mut post_ns = app.now_ns;
+    let mut sequences = Vec::new();
+    for frame in 0..600 {
+        let cpu_ns = ms(cpu_ms(frame)) + scene.jitter_ns(0.5);
+        let sleep_ns = (ms(interval_ms) - cpu_ns).max(0);
+        app.now_ns = post_ns;
+        post_ns += sleep_ns + cpu_ns;
+        let work = Work {
+            cpu_ns,
+            sleep_ns,
+            ..EASY
+        };
+        sequences.push(app.frame(&mut scene, work));
+    }
+    let held = sequences.windows(2).filter(|pair| pair[1] - pair[0] > 1);
+    (scene.judge(), held.map(|pair| pair[1]).collect())
+}
+
+#[test]
+fn a_scene_that_evenly_outgrows_its_pace_is_no_frame_cap() {
+    for heavy_ms in [17.6, 18.5, 19.7, 22.0] {
+        let cpu_ms = |frame| match frame {
+            100..500 => heavy_ms,
+            _ => 3.0,
+        };
+        let (verdicts, held) = limited_game(1000.0 / 60.0, cpu_ms);
+        let frames = verdicts.frames().filter(|frame| frame.is_janky());
+        let janky: Vec<u64> = frames.filter_map(|frame| frame.sequence).collect();
+        assert_eq!(janky, held, "{heavy_ms} ms");
+    }
+}
+
+#[test]
+fn a_frame_cap_stays_one_in_a_heavy_scene_and_when_it_spins() {
+    for interval_ms in [17.0, 17.6, 18.5, 20.0] {
+        let heavy_later = |frame| match frame {
+            100..500 => interval_ms - 1.0,
+            _ => 3.0,
+        };
+        limited_game(interval_ms, heavy_later).0.assert_smooth();
+        limited_game(interval_ms, |_| interval_ms).0.assert_smooth();
     }
 }
 

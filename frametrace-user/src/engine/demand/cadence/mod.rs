@@ -45,7 +45,11 @@ pub struct Beat {
 impl Beat {
     /// Work that fills this much of a punctual frame's time overruns it with the least variation.
     pub fn is_strained(&self) -> bool {
-        !self.opens && self.busy_ns >= self.interval_ns - self.interval_ns / 4
+        !self.opens && self.fills(self.interval_ns)
+    }
+
+    fn fills(&self, interval_ns: i64) -> bool {
+        self.busy_ns >= interval_ns - interval_ns / 4
     }
 }
 
@@ -105,6 +109,7 @@ pub struct Tracker {
     animating: bool,
     /// The interval of a frame cap close to a steady hold, or of a stream that is off the grid.
     own_interval_ns: Option<i64>,
+    chosen_pace: timer::ChosenPace,
 }
 
 impl Tracker {
@@ -182,6 +187,7 @@ impl Tracker {
         if late {
             self.on_time_run = 0;
         } else {
+            self.chosen_pace.learn(beat);
             self.on_time_run += 1;
             self.animating |= self.on_time_run >= ANIMATION_FRAMES;
         }
@@ -267,6 +273,7 @@ impl Tracker {
         if found.is_some() {
             if !(erratic(found) && erratic(self.rhythm)) {
                 (self.slips, self.own_interval_ns) = (Slips::default(), None);
+                self.chosen_pace = timer::ChosenPace::default();
                 self.past.clear();
             }
             self.rhythm = found;
@@ -421,6 +428,7 @@ impl Tracker {
             let keeps_rhythm = (timer_ns as f64) < steady_ns + 0.9 * period_ns as f64;
             let natural = keeps_promise
                 && keeps_rhythm
+                && !self.chosen_pace.is_outgrown(beat, timer_ns)
                 && timer::explains(timer_ns, beat, self.slips.frames_since_any(), period_ns);
             if natural && timer_ns as f64 > steady_ns * 1.005 {
                 self.own_interval_ns = Some(timer_ns);

@@ -2,12 +2,37 @@
 
 use std::collections::VecDeque;
 
-use super::{Beat, Past};
+use super::{Beat, PATCH_FRAMES, Past};
 use crate::engine::recent::percentile;
 
 const MAX_POST_JITTER_NS: i64 = 3_000_000;
 /// A long hold this many frames after the last is no part of the same burst.
 const BURST_FRAMES: u32 = 200;
+
+/// How often a producer posted while it had time to spare, which is the pace that it chose.
+#[derive(Default)]
+pub struct ChosenPace {
+    total_ns: i64,
+    frames: i64,
+}
+
+impl ChosenPace {
+    pub fn learn(&mut self, beat: &Beat) {
+        if let Some(interval_ns) = beat.post_interval_ns.filter(|&ns| !beat.fills(ns)) {
+            self.total_ns = self.total_ns.saturating_add(interval_ns);
+            self.frames += 1;
+        }
+    }
+
+    /// Even work makes posts as even as a timer's. They are no timer's if the work fills an
+    /// interval that is longer than the chosen one. A cap that spins never has time to spare.
+    pub fn is_outgrown(&self, beat: &Beat, interval_ns: i64) -> bool {
+        // Over fewer frames, the jitter of the first and last post is more than the 1% allowed.
+        self.frames >= 3 * PATCH_FRAMES as i64
+            && beat.fills(interval_ns)
+            && interval_ns - interval_ns / 100 > self.total_ns / self.frames
+    }
+}
 
 /// The producer's interval, if it posted this frame, and those around it, evenly. One that follows
 /// the display instead posts its next frame late after a miss.
