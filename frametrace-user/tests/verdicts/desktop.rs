@@ -1,4 +1,4 @@
-//! A model of a compositor that repaints a fixed time before each vsync, and of its clients.
+//! Models of compositors, and of their clients.
 
 use frametrace::internals::event::{self, Attach, Kind, ThreadState};
 
@@ -99,6 +99,24 @@ impl Client {
         }
     }
 
+    fn be_read(&self, scene: &mut Scene, kms: &KmsApp, time_ns: i64) {
+        let read = event::CompositorRead {
+            connection: self.connection(),
+            task: Some(kms.thread.task),
+        };
+        scene.add(time_ns, Kind::CompositorRead(read));
+    }
+
+    fn be_called_back(&mut self, scene: &mut Scene, kms: &KmsApp, time_ns: i64) {
+        let callback = event::FrameCallback {
+            connection: self.connection(),
+            surface: SURFACE,
+            task: Some(kms.thread.task),
+        };
+        scene.add(time_ns, Kind::FrameCallback(callback));
+        self.gate_ns = Some(time_ns);
+    }
+
     fn answer(&self, scene: &mut Scene, posted: &Posted, time_ns: i64, present_ns: i64) {
         if posted.feedback != 0 {
             let feedback = event::Feedback {
@@ -113,8 +131,8 @@ impl Client {
     }
 }
 
-/// Runs `repaints` turns of the compositor's loop. `work` gives what it does on its n-th; it reads no
-/// socket meanwhile.
+/// Runs `repaints` turns of a compositor that repaints a fixed time before each vsync. `work` gives
+/// what it does on its n-th; it reads no socket meanwhile.
 pub fn run(
     scene: &mut Scene,
     screen: Screen,
@@ -139,14 +157,7 @@ pub fn run(
                 .iter()
                 .filter(|posted| (reads_ns[index]..latch_ns).contains(&posted.time_ns))
             {
-                let read = event::CompositorRead {
-                    connection: client.connection(),
-                    task: Some(kms.thread.task),
-                };
-                scene.add(
-                    posted.time_ns.max(listening_ns) + 1,
-                    Kind::CompositorRead(read),
-                );
+                client.be_read(scene, &kms, posted.time_ns.max(listening_ns) + 1);
             }
             reads_ns[index] = latch_ns;
             let taken = client
@@ -183,16 +194,31 @@ pub fn run(
             client.dropped += replaced.len() as u64;
             client.shown.push(sequence);
             if !client.free_running {
-                let callback = event::FrameCallback {
-                    connection: client.connection(),
-                    surface: SURFACE,
-                    task: Some(kms.thread.task),
-                };
-                scene.add(listening_ns, Kind::FrameCallback(callback));
-                client.gate_ns = Some(listening_ns);
+                client.be_called_back(scene, &kms, listening_ns);
             }
         }
         vsync = kms.vsync + 1;
+    }
+}
+
+/// A compositor like Sway, which repaints as soon as it has a buffer and no flip is pending.
+pub fn run_eagerly(
+    scene: &mut Scene,
+    screen: Screen,
+    client: &mut Client,
+    repaints: usize,
+    work: impl Fn(usize) -> Work,
+) {
+    let mut kms = KmsApp::new(scene, screen, COMPOSITOR, "compositor");
+    client.gate_ns = Some(screen.origin_ns);
+    for work in (0..repaints).map(work) {
+        client.post(scene, i64::MAX);
+        let posted = client.posted.remove(0);
+        client.be_read(scene, &kms, posted.time_ns + 10_000);
+        kms.now_ns = kms.now_ns.max(posted.time_ns + 20_000);
+        let done_ns = kms.now_ns + work.sleep_ns + work.starved_ns + work.cpu_ns + 30_000;
+        client.shown.push(kms.frame(scene, work));
+        client.be_called_back(scene, &kms, done_ns);
     }
 }
 

@@ -237,6 +237,58 @@ fn a_compositor_that_sleeps_because_its_only_app_is_late_is_innocent() {
     assert_eq!(verdicts.report.displays[0].figures.janky_frames, Some(0));
 }
 
+/// The culprit of each late frame of an app under a compositor that repaints at once.
+fn eager_culprits(
+    app: impl Fn(usize) -> Work + 'static,
+    compositor: impl Fn(usize) -> Work,
+) -> Vec<Option<u32>> {
+    let mut scene = Scene::new();
+    let screen = scene.screen(60.0);
+    let mut client = Client::new(&mut scene, FAULTY, "faulty", app);
+    desktop::run_eagerly(&mut scene, screen, &mut client, 400, compositor);
+    let verdicts = scene.judge();
+    let late = frames_of(&verdicts, FAULTY).filter(|frame| frame.missed_vsyncs > Some(0));
+    let culprit = |frame: &Frame| Some(frame.blame.as_ref()?.culprit.as_ref()?.pid);
+    late.map(culprit).collect()
+}
+
+#[test]
+fn a_compositors_usual_time_to_answer_is_not_what_makes_a_slow_app_late() {
+    for answer_us in [200, 500, 900, 2000, 4000] {
+        for overrun_us in [150, 400, 700, 1500, 3000] {
+            let wander_us = |frame: usize| (frame * frame * 7919 % 5003) as i64 - 2500;
+            let app = move |frame| Work {
+                cpu_ns: match frame {
+                    100..300 => (16_667 - answer_us + overrun_us + wander_us(frame)) * 1000,
+                    _ => 2 * MS,
+                },
+                ..EASY
+            };
+            let compositor = |turn: usize| Work {
+                cpu_ns: (answer_us + turn as i64 * 37 % 100) * 1000,
+                ..EASY
+            };
+            let mut culprits = eager_culprits(app, compositor);
+            culprits.dedup();
+            assert_eq!(culprits, [Some(FAULTY)], "{answer_us}, {overrun_us} µs");
+        }
+    }
+}
+
+#[test]
+fn a_compositor_that_answers_a_slow_app_later_than_usual_is_named() {
+    for (fault, cause) in &FAULTS[..3] {
+        let app = |_| Work {
+            cpu_ns: 12 * MS,
+            ..EASY
+        };
+        let culprits = eager_culprits(app, sometimes(*fault));
+        assert!(culprits.len() >= 15, "{cause}: {culprits:?}");
+        let is_compositors = |pid: &Option<u32>| *pid == Some(COMPOSITOR);
+        assert!(culprits.iter().all(is_compositors), "{cause}: {culprits:?}");
+    }
+}
+
 #[test]
 fn a_hidden_surface_is_not_janky() {
     for (hidden, wants_feedback) in [

@@ -1,6 +1,7 @@
 //! How much longer than usual each step took. Waiting for a late step is nobody's fault.
 
 use super::Inquiry;
+use crate::engine::facts::footprint::Hand;
 use crate::engine::path::span::{Span, Step};
 use crate::engine::tuning::{
     HARMLESS_OVERRUN, INSTANT, NEAREST_VSYNC, QUEUE_DEPTH, REPAINT_JITTER, REPAINT_LEAD,
@@ -72,8 +73,9 @@ pub fn measure(inquiry: &Inquiry, expected_ns: i64) -> Growth {
         let late_ns = path.commit.accepted_ns - expected_ns - usual_ns;
         growth.pickup_ns = growth.pickup_ns.max(late_ns - growth.queue_ns);
     } else if growth.cue_ns <= instant_ns {
-        // However slightly, an app that crosses the latch point unprovoked is late. A fence that took
-        // an instant longer is part of that, and no fault of the GPU.
+        // However slightly, an app that crosses the latch point unprovoked is late. A cue or a fence
+        // that took an instant longer is part of that, and no fault of the compositor or the GPU.
+        growth.draw_ns += std::mem::take(&mut growth.cue_ns);
         growth.draw_ns = growth.draw_ns.max(fence_ns.clamp(0, instant_ns));
         growth.falls_to_producer = true;
     }
@@ -109,10 +111,13 @@ fn late_cue_ns(inquiry: &Inquiry) -> i64 {
     };
     let usual_ns = offer.gate_ns.and(inquiry.usual.cue.high());
     let cue = inquiry.path.span(Step::Cue);
-    // An answer that comes at once only looks late, if that frame was shown sooner than others.
+    // An answer that takes only the compositor's usual work looks late, if that frame was posted
+    // closer to its present than others.
     let asked_ns = inquiry.path.previous.and_then(|previous| previous.post_ns);
+    let work_ns = inquiry.usual.spent(Hand::Composer).cpu_ns;
+    let soonest_ns = asked_ns.map_or(i64::MIN, |asked_ns| asked_ns + work_ns);
     let first_ns = usual_ns.map_or(0, |usual_ns| {
-        cue.to_ns - (cue.from_ns + usual_ns).max(asked_ns.unwrap_or(i64::MIN))
+        cue.to_ns - (cue.from_ns + usual_ns).max(soonest_ns)
     });
     let is_overdue = offer.later_request_ns > QUEUE_DEPTH.ns(inquiry.path.period_ns());
     first_ns.max(0)
