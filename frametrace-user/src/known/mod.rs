@@ -46,6 +46,11 @@ pub fn is_kernels_plumbing(function: &str) -> bool {
     is_among(tables::KERNEL_PLUMBING, function)
 }
 
+/// Whether a thread passes through this kernel function only to go on where it was preempted.
+pub fn is_resumption(function: &str) -> bool {
+    is_among(tables::RESUMPTION, function)
+}
+
 pub fn thread(name: &str) -> Option<Sign> {
     let row = tables::THREADS
         .iter()

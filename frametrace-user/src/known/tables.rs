@@ -177,6 +177,21 @@ pub const KERNEL_PLUMBING: Names = &[
     "process_scheduled_works",
 ];
 
+/// From an interrupt of user code, through the scheduler, back to that code.
+pub const RESUMPTION: Names = &[
+    "asm_sysvec_*",
+    "asm_common_interrupt",
+    "el0t_64_irq*",
+    "__el0_irq_handler_common",
+    "el0_interrupt",
+    "irqentry_exit",
+    "*exit_to_user_mode*",
+    "do_notify_resume",
+    "schedule",
+    "__schedule",
+    "finish_task_switch",
+];
+
 pub const THREADS: &[(Sign, Names)] = &[
     (
         sign(Clock, Some(IdleInjection)),

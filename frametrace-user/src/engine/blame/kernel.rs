@@ -83,7 +83,9 @@ fn look_into(
         // The one tick that ends it meets the code that turned them on again.
         samples.drain(..samples.len().saturating_sub(1));
     } else if !is_asleep {
-        samples.retain(|(it, _)| !it.frames.is_empty());
+        // A tick that falls due during a switch meets user code on its way back from preemption.
+        let is_kernels_work = |frame: &Frame| !known::is_resumption(&frame.function);
+        samples.retain(|(it, _)| it.frames.iter().any(is_kernels_work));
         let is_mostly = samples.len() >= LEAST_TICKS && total_ns(&samples) * 3 >= all_ns * 2;
         samples.retain(|_| is_mostly || link.actor.is_kernel);
     }
@@ -225,4 +227,47 @@ fn client(link: &ChainLink, journals: &Journals) -> Option<Party> {
         pid: actor.pid,
         process: actor.process.clone(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Actor;
+
+    /// Of a running thread that every tick met in these kernel functions, the innermost first.
+    fn kind_of(stack: &str) -> RootKind {
+        let frames = Vec::from_iter(stack.split(' ').map(|function| Frame {
+            function: function.into(),
+            ..Frame::default()
+        }));
+        let mut machine = Machine::default();
+        machine.samples.extend((1..=6).map(|tick| KernelSample {
+            tid: 7,
+            sampled_ns: tick * TICK_NS as u64,
+            frames: frames.clone(),
+            ..KernelSample::default()
+        }));
+        let link = ChainLink {
+            actor: Actor {
+                tid: Some(7),
+                ..Actor::default()
+            },
+            activity: Activity::Running,
+            end_ns: 7 * TICK_NS as u64,
+            duration_ns: 7 * TICK_NS as u64,
+            ..ChainLink::default()
+        };
+        look_into(&link, RootKind::Cpu, &mut Particulars::default(), &machine)
+    }
+
+    #[test]
+    fn user_code_that_is_preempted_often_is_not_in_the_kernel() {
+        let back = "irqentry_exit_to_user_mode asm_sysvec_reschedule_ipi";
+        let switched = format!("finish_task_switch __schedule schedule {back}");
+        assert_eq!(kind_of(back), RootKind::Cpu);
+        assert_eq!(kind_of(&switched), RootKind::Cpu);
+        assert_eq!(kind_of(&format!("task_work_run {back}")), RootKind::Kernel);
+        let yielded = "__schedule schedule __do_sys_sched_yield do_syscall_64";
+        assert_eq!(kind_of(yielded), RootKind::Kernel);
+    }
 }
