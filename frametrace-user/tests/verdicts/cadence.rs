@@ -155,6 +155,18 @@ fn an_erratic_game_is_judged_against_its_median_hold() {
     assert_eq!(found, long_frames);
 }
 
+/// The vblank numbers of the frames that were judged janky.
+fn janky(verdicts: &Verdicts) -> Vec<u64> {
+    let frames = verdicts.frames().filter(|frame| frame.is_janky());
+    frames.filter_map(|frame| frame.sequence).collect()
+}
+
+/// Those of the vblank numbers that come more than one refresh after the one before.
+fn held(sequences: &[u64]) -> Vec<u64> {
+    let pairs = sequences.windows(2).filter(|pair| pair[1] - pair[0] > 1);
+    pairs.map(|pair| pair[1]).collect()
+}
+
 #[test]
 fn an_erratic_game_that_never_waits_passes_for_neither_idle_nor_capped() {
     for seed in 0..200 {
@@ -169,11 +181,7 @@ fn an_erratic_game_that_never_waits_passes_for_neither_idle_nor_capped() {
             post_ns += cpu_ns;
             sequences.push(app.frame(&mut scene, Work { cpu_ns, ..EASY }));
         }
-        let verdicts = scene.judge();
-        let frames = verdicts.frames().filter(|frame| frame.is_janky());
-        let janky: Vec<u64> = frames.filter_map(|frame| frame.sequence).collect();
-        let held = sequences.windows(2).filter(|pair| pair[1] - pair[0] > 1);
-        let held: Vec<u64> = held.map(|pair| pair[1]).collect();
+        let (janky, held) = (janky(&scene.judge()), held(&sequences));
         assert!(janky.iter().all(|frame| held.contains(frame)), "{seed}");
         assert!(janky.len() * 10 >= held.len() * 9, "{seed}: {janky:?}");
     }
@@ -221,8 +229,7 @@ fn limited_game(interval_ms: f64, cpu_ms: impl Fn(usize) -> f64) -> (Verdicts, V
         };
         sequences.push(app.frame(&mut scene, work));
     }
-    let held = sequences.windows(2).filter(|pair| pair[1] - pair[0] > 1);
-    (scene.judge(), held.map(|pair| pair[1]).collect())
+    (scene.judge(), held(&sequences))
 }
 
 #[test]
@@ -233,9 +240,7 @@ fn a_scene_that_evenly_outgrows_its_pace_is_no_frame_cap() {
             _ => 3.0,
         };
         let (verdicts, held) = limited_game(1000.0 / 60.0, cpu_ms);
-        let frames = verdicts.frames().filter(|frame| frame.is_janky());
-        let janky: Vec<u64> = frames.filter_map(|frame| frame.sequence).collect();
-        assert_eq!(janky, held, "{heavy_ms} ms");
+        assert_eq!(janky(&verdicts), held, "{heavy_ms} ms");
     }
 }
 
