@@ -22,3 +22,4 @@ mod surfaces;
 mod throughput;
 mod unflushed;
 mod videojitter;
+mod xorg;

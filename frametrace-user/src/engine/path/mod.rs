@@ -15,7 +15,7 @@ mod waking;
 use self::clocks::Spent;
 use self::span::{Owner, Scanout, Span, Step};
 use super::facts::footprint::{Footprint, Hand};
-use super::facts::records::{KmsCommit, Post, Presentation, SurfaceFrame, ThreadClock, Work};
+use super::facts::records::{KmsCommit, Post, Presentation, SurfaceFrame, ThreadClock, Work, key};
 use super::tuning::{FULL_RATE_NS, PROMPT_START_NS, REPAINT_JITTER, REPAINT_LEAD};
 use crate::model::Role;
 
@@ -171,7 +171,22 @@ impl<'a> Path<'a> {
             .map_or(self.end_ns(Step::Pickup), |_| work.ready_ns);
         let rendering = self.commit.rendering.as_ref();
         let done_ns = rendering.map_or(done_ns, |work| work.ready_ns);
-        self.commit.latch_ns < passed_ns && done_ns > passed_ns
+        let spans_it = |from_ns, to_ns| from_ns < passed_ns && to_ns > passed_ns;
+        spans_it(self.commit.latch_ns, done_ns)
+            || self
+                .copying()
+                .is_some_and(|it| spans_it(it.from_ns, it.to_ns))
+    }
+
+    /// An X server that drives the display composes as it reads. This is that work, had it not slept.
+    fn copying(&self) -> Option<Span> {
+        let offer = self.offer()?;
+        let leg = offer.server.as_deref()?;
+        let busy_ns = self.spent(Hand::Composer)?.busy_ns();
+        (key(&leg.work.process) == key(&self.commit.work.process)).then_some(Span {
+            from_ns: offer.work.ready_ns.max(leg.read_ns - busy_ns),
+            to_ns: leg.read_ns,
+        })
     }
 
     #[inline(always)]
