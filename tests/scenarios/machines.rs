@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 
 use frametrace::model::RootKind;
 use frametrace::stats::Report;
-use frametrace::stats::report::HitchReport;
 use frametrace_tests::truth::Spin;
 use xtask::host;
 use xtask::lab::{Guest, Kernel, extras};
@@ -102,11 +101,13 @@ stop_stand_in
 stop_capture
 "#;
 
+/// Sheltered: a wait for the one CPU would cost a refresh that the game's log does not show.
 const XORG_SCRIPT: &str = r#"
 draw() {
     start_xorg
+    make_real_time "$COMPOSITOR_PID"
     start_capture $1
-    x11-client --name game --truth $1.json --posting image rate=60 frames=60 "${@:2}"
+    chrt --fifo 5 x11-client --name game --truth $1.json --posting image rate=60 frames=60 "${@:2}"
     stop_capture
     stop_compositor
 }
@@ -271,24 +272,16 @@ fn under_an_xorg_that_commits_nothing_frames_and_stalls_are_seen() {
     let frames = recording.frames(truth.pid, &[]);
     assert!(frames.iter().filter(|it| it.present_ns.is_some()).count() + 30 >= truth.frames.len());
     let stalled = Vec::from_iter(truth.frames.iter().filter(|it| it.fault.is_some()));
-    let shows = |hitch: &HitchReport, post_ns: u64| {
-        (post_ns..post_ns + 2 * PERIOD_NS).contains(&hitch.present_ns)
-    };
-    // Nothing has priority here, and the game's timer drifts through the vblank. So a post that its
-    // own log shows to be a millisecond late may cost a refresh, with no fault injected.
-    let slipped = truth.frames.windows(2).filter(|pair| {
-        pair[1].fault.is_none() && pair[1].post_ns - pair[0].post_ns > PERIOD_NS + 1_000_000
-    });
-    let slipped_ns = Vec::from_iter(slipped.map(|pair| pair[1].post_ns));
-    let is_slip = |hitch: &HitchReport| {
-        hitch.missed_vsyncs == 1 && slipped_ns.iter().any(|&post_ns| shows(hitch, post_ns))
-    };
-    let hitches = Vec::from_iter(report.hitches.iter().filter(|it| !is_slip(it)));
-    assert_eq!(hitches.len(), stalled.len());
+    assert_eq!(
+        report.hitches.len(),
+        stalled.len(),
+        "{}",
+        recording.text(&[])
+    );
     let kinds = [RootKind::Cpu, RootKind::Timer, RootKind::Cpu];
-    for ((frame, hitch), kind) in stalled.iter().zip(hitches).zip(kinds) {
+    for ((frame, hitch), kind) in stalled.iter().zip(&report.hitches).zip(kinds) {
         let root = &hitch.explanation.root_cause;
-        assert!(shows(hitch, frame.post_ns));
+        assert!((frame.post_ns..frame.post_ns + 2 * PERIOD_NS).contains(&hitch.present_ns));
         assert_eq!((root.kind, root.pid), (kind, Some(truth.pid)));
     }
 }
