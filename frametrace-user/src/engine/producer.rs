@@ -36,8 +36,6 @@ pub struct Judged<'a> {
     pub paused_since_ns: Option<i64>,
     pub deeds_of_pause: Option<Box<Deeds<'a>>>,
     pub after_idle: bool,
-    /// Its producer had hardly any time to spare.
-    pub is_strained: bool,
     /// For a display frame: what held it up once it was committed, and the most that it can have
     /// missed.
     pub tail: Option<Delay<'a>>,
@@ -110,6 +108,7 @@ impl Producer {
         let arrival = self.stream.next_arrival(flip, surface, setting);
         let (beat, previous) = (&arrival.beat, arrival.previous());
         frame.was_shut_out = beat.was_shut_out;
+        frame.is_strained = beat.is_strained();
         let path = flip.commit.as_deref().map(|commit| Path {
             flip,
             commit,
@@ -162,7 +161,6 @@ impl Producer {
             deeds_of_pause: (path.filter(|_| ruling.is_pause))
                 .and_then(|path| conduct::likeliest(&path, journals).map(Box::new)),
             after_idle: self.stream.is_waking(),
-            is_strained: beat.is_strained(),
             tail: own_tail,
             spare_vsyncs,
         };

@@ -430,7 +430,7 @@ fn remarks_on(report: &Report, process: &ProcessReport) -> Vec<String> {
         let is_plain = match main.kind {
             CadenceKind::Scattered => true,
             CadenceKind::Expected => false,
-            _ => is_full_rate,
+            _ => is_full_rate && !intent_is_unknown(figures),
         };
         if let Some(cadence) = cadence(figures).filter(|_| !is_plain) {
             remarks.push(match intent_is_unknown(figures) {

@@ -138,6 +138,8 @@ pub struct Frame {
     pub active_vsyncs: u32,
     /// Since the present before, its surface was hidden or its display began a new epoch.
     pub was_shut_out: bool,
+    /// Its producer had hardly any time to spare.
+    pub is_strained: bool,
 
     /// Earlier buffers of the surface that were still on their way when this one was posted.
     pub queue_depth: u32,
@@ -184,6 +186,7 @@ impl Frame {
             interval_ns: None,
             active_vsyncs: 0,
             was_shut_out: false,
+            is_strained: false,
             queue_depth: 0,
             stuffed: false,
             late_acquire: false,

@@ -15,6 +15,10 @@ const LEAST_SHARE_PERCENT: f64 = 2.0;
 const UNEVEN_ONE_IN: u64 = 5;
 /// Nobody renders at these rates by accident.
 const FILM_FPS: std::ops::Range<f64> = 23.9..25.1;
+/// Shares of the refresh rate. A cap with time to spare is often set just under it, and a timer that
+/// aims at it is off by less than half a percent.
+const LOW_RATE: f64 = 0.9;
+const FULL_RATE: f64 = 0.995;
 
 #[derive(Debug, Default)]
 pub(super) struct Cadences {
@@ -39,6 +43,7 @@ pub(crate) struct KeptCadence {
 struct Tally {
     rhythm: KeptRhythm,
     frames: u64,
+    strained_frames: u64,
     intervals: Distribution,
     /// How far behind an even pace frames came that missed no refresh.
     lags: Distribution,
@@ -100,6 +105,7 @@ impl Cadences {
             self.tallies.push(Tally {
                 rhythm,
                 frames: 0,
+                strained_frames: 0,
                 intervals: Distribution::default(),
                 lags: Distribution::default(),
             });
@@ -107,6 +113,7 @@ impl Cadences {
         });
         let tally = &mut self.tallies[index];
         tally.frames += 1;
+        tally.strained_frames += u64::from(frame.is_strained);
         self.frames += 1;
         let times_ns = frame.present_ns.zip(frame.expected_present_ns);
         if let Some((present_ns, expected_ns)) = times_ns
@@ -158,10 +165,13 @@ fn intent_is_unknown(tally: &Tally, fps: Option<f64>) -> bool {
     let (Some(fps), Some(period_ns)) = (fps, tally.rhythm.period_ns) else {
         return false;
     };
-    let is_low = fps * period_ns as f64 <= 0.9e9;
+    let share_of_refreshes = fps * period_ns as f64 / 1e9;
+    let is_low = share_of_refreshes <= LOW_RATE;
     match tally.rhythm.kind {
         CadenceKind::Expected => false,
         CadenceKind::Scattered => is_low && tally.frames >= 5,
+        // A cap that spins looks the same as an app that can do no better, whatever the rate.
+        _ if tally.strained_frames * 2 > tally.frames => share_of_refreshes < FULL_RATE,
         _ => is_low && !FILM_FPS.contains(&fps),
     }
 }

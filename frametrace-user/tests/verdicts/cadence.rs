@@ -257,6 +257,26 @@ fn a_frame_cap_stays_one_in_a_heavy_scene_and_when_it_spins() {
 }
 
 #[test]
+fn an_app_with_no_time_to_spare_below_the_refresh_rate_is_of_unknown_intent() {
+    for cpu_ms in [17.0, 17.6, 18.5, 20.0, 41.0] {
+        let (verdicts, _) = limited_game(1000.0 / 60.0, |_| cpu_ms);
+        verdicts.assert_says("intent unknown");
+    }
+    // Too few easy frames to show the pace that it chose.
+    let (verdicts, _) = limited_game(1000.0 / 60.0, |frame| if frame < 20 { 3.0 } else { 17.6 });
+    verdicts.assert_says("intent unknown");
+}
+
+#[test]
+fn a_cap_with_time_to_spare_and_a_busy_app_that_keeps_up_raise_no_doubt() {
+    for (interval_ms, cpu_ms) in [(17.0, 3.0), (17.6, 8.0), (41.7, 8.0), (1000.0 / 60.0, 15.0)] {
+        let (verdicts, _) = limited_game(interval_ms, |_| cpu_ms);
+        verdicts.assert_smooth();
+        assert!(!verdicts.text().contains("intent"), "{}", verdicts.text());
+    }
+}
+
+#[test]
 fn film_whose_usual_gpu_work_crosses_vsyncs_is_smooth_from_its_first_frame() {
     for (refresh_hz, fps) in [(60.0, 23.976), (60.0, 30.0), (144.0, 25.0)] {
         let (mut scene, mut app) = player(refresh_hz);

@@ -219,6 +219,7 @@ impl UserView {
             interval_ns: frame.interval_ns,
             active_vsyncs: frame.active_vsyncs,
             was_shut_out: frame.was_shut_out,
+            is_strained: frame.is_strained,
             queue_depth: frame.queue_depth,
             stuffed: frame.stuffed,
             late_acquire: frame.late_acquire,

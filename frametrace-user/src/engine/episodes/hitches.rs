@@ -61,7 +61,7 @@ impl Hitches {
         });
         for (place, open) in self.open.iter_mut().enumerate() {
             if open.hitch.display.id == frame.display.id && Some(place) != home {
-                open.pass(frame, judged.is_strained);
+                open.pass(frame);
             }
         }
         let Some((blame, (expected_ns, present_ns))) = late else {
@@ -170,10 +170,11 @@ impl OpenHitch {
 
     /// Takes a frame of its display that is no part of it. A spike does not end a slow stretch, nor
     /// does a frame that its culprit only just had time for.
-    fn pass(&mut self, frame: &Frame, is_strained: bool) {
+    fn pass(&mut self, frame: &Frame) {
         let blame = &self.hitch.blame;
-        let is_overworked =
-            is_strained && blame.cause == Cause::Cpu && key(&blame.culprit) == key(&frame.process);
+        let is_overworked = frame.is_strained
+            && blame.cause == Cause::Cpu
+            && key(&blame.culprit) == key(&frame.process);
         let lasts = is_overworked || (frame.is_janky() && self.hitch.is_stretch());
         for strand in self
             .strands
